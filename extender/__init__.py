@@ -1,0 +1,1 @@
+"""The kube-scheduler extender: the node ledger, Reservations and the bind barrier."""

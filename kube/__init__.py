@@ -1,0 +1,1 @@
+"""The Kubernetes edge: client, watch caches, leases, events and typed API objects."""

@@ -1,0 +1,1 @@
+"""Pure gang placement: the topology graph, eligibility, CP-SAT models and the plan checker."""

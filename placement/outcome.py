@@ -1,0 +1,63 @@
+"""What planning answers: placed, proved not to fit, or undecided."""
+
+from typing import Literal
+
+from placement.constraints import Labels, Record
+
+Cause = Literal["TotalCapacity", "ShapeMismatch", "Fragmentation", "MissingLabels", "Contradiction"]
+
+
+class Budget(Record, frozen=True):
+    deterministic_seconds: float = 2.0
+    """CP-SAT's own measure of work, so that the same question always gets the same answer."""
+
+
+class Plan(Record, frozen=True):
+    nodes: dict[str, tuple[str, ...]]
+    """For each role, the node of each rank."""
+    domain: Labels = {}
+    """The gang's required domain with its enclosing levels, widest first."""
+    role_domains: dict[str, Labels] = {}
+    slice_domains: dict[str, tuple[Labels, ...]] = {}
+    """For each sliced role, the domain of each of its narrowest slices."""
+    spanned: dict[str, int] = {}
+    """How many domains of each level the gang touches."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {role: len(nodes) for role, nodes in self.nodes.items()}
+
+
+class Candidate(Record, frozen=True):
+    """A domain that came close."""
+
+    domain: Labels
+    members: int
+    """How many members it could take now."""
+    obstacle: str = ""
+
+
+class Placed(Record, frozen=True, tag=True):
+    plan: Plan
+    optimal: bool = True
+    """False when the budget ran out after a valid plan was found."""
+    victims: tuple[str, ...] = ()
+    """Ids of the victims that must leave first."""
+    relocations: dict[str, Plan] = {}
+    """The new place of each victim that is moved rather than just evicted."""
+
+
+class NoFit(Record, frozen=True, tag=True):
+    cause: Cause
+    message: str
+    candidates: tuple[Candidate, ...] = ()
+    """The best domains, best first."""
+    oversized: bool = False
+    """Matching nodes exist, and some member is too large for each of them even when empty."""
+
+
+class Undecided(Record, frozen=True, tag=True):
+    message: str
+
+
+Outcome = Placed | NoFit | Undecided

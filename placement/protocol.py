@@ -1,0 +1,136 @@
+"""The small interface through which the sidecar asks the extender for nodes.
+
+Live, each question travels as JSON in `POST /v1/ask`. The simulator answers them by a direct call.
+Every question is idempotent on its `GangRef`.
+"""
+
+from placement.constraints import Record
+from placement.model import Gang, Node
+from placement.outcome import NoFit, Placed, Plan, Undecided
+
+
+class GangRef(Record, frozen=True):
+    """One attempt of one Workload or PodGroup."""
+
+    uid: str
+    attempt: int
+    namespace: str = ""
+    name: str = ""
+
+    @property
+    def reservation_name(self) -> str:
+        return f"{self.uid}-{self.attempt}"
+
+
+class Relocation(Record, frozen=True):
+    """The attempt and shape under which a moved victim starts again."""
+
+    ref: GangRef
+    gang: Gang
+
+
+class Victim(Record, frozen=True):
+    """Something that may be evicted: a whole gang, or one spare member of an elastic one."""
+
+    id: str
+    owner: str
+    """The UID of its gang."""
+    priority: int = 0
+    cost: int = 0
+    """GPU-seconds lost. Sets are compared by their highest priority first, then by total cost."""
+    member: tuple[str, int] | None = None
+    """Role and rank of a single member; None for the whole gang."""
+    relocation: Relocation | None = None
+    """If set, it may be chosen only when it also gets a new place."""
+
+
+class Bound(Record, frozen=True):
+    """A linear rule on the chosen victims: quota to free, a disruption budget, an order of leaving."""
+
+    weights: dict[str, int]
+    """By victim id."""
+    at_least: int | None = None
+    at_most: int | None = None
+
+
+class Reserve(Record, frozen=True, tag=True):
+    """Plan the gang and hold its nodes, and any relocations', in the ledger. Answered by an Outcome.
+
+    The hold is only in memory until `Secure`, so that a cycle never waits for a write.
+    """
+
+    ref: GangRef
+    gang: Gang
+    hold_seconds: float = 600.0
+    victims: tuple[Victim, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    tenant: str = ""
+    """Whose solver time this spends."""
+
+
+class Probe(Record, frozen=True, tag=True):
+    """Plan without holding anything, optionally on a changed cluster. Answered by an Outcome."""
+
+    gang: Gang
+    victims: tuple[Victim, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    tenant: str = ""
+    without_owners: tuple[str, ...] = ()
+    extra_nodes: tuple[Node, ...] = ()
+
+
+class Forecast(Record, frozen=True, tag=True):
+    """Where would the gang fit soonest, if gangs left at these times? Answered by Soonest or a refusal."""
+
+    gang: Gang
+    departures: dict[str, float]
+    """Times by gang UID. Residents that are not listed stay."""
+    tenant: str = ""
+
+
+class Resize(Record, frozen=True, tag=True):
+    """Change a held gang's counts, inside its recorded domains, durably. Answered by an Outcome or Lost.
+
+    Shrinking drops empty places first, then the highest ranks. Growth takes as many as fit.
+    """
+
+    ref: GangRef
+    counts: dict[str, int]
+    avoid: dict[str, tuple[str, ...]] = {}
+
+
+class Secure(Record, frozen=True, tag=True):
+    """Make a hold durable as a Reservation. Answered by Secured, after the Lease was read, or Lost."""
+
+    ref: GangRef
+    commit: bool = False
+    """Also confirm that the places are still valid and free, end the expiry, and allow binding."""
+
+
+class Release(Record, frozen=True, tag=True):
+    """Drop a hold and its Reservation. Pods that still exist keep their capacity. Answered by Released."""
+
+    ref: GangRef
+
+
+class Soonest(Record, frozen=True, tag=True):
+    at: float
+    plan: Plan
+    after: tuple[str, ...] = ()
+    """UIDs of the gangs that must have left."""
+
+
+class Secured(Record, frozen=True, tag=True):
+    plan: Plan
+
+
+class Lost(Record, frozen=True, tag=True):
+    message: str
+
+
+class Released(Record, frozen=True, tag=True):
+    pass
+
+
+Question = Reserve | Probe | Forecast | Resize | Secure | Release
+Answer = Placed | NoFit | Undecided | Soonest | Secured | Lost | Released
