@@ -1,0 +1,55 @@
+"""What the commands share: kubectl's flags, and errors and users' text printed safely."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+KubeconfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--kubeconfig", help="Defaults to $KUBECONFIG, ~/.kube/config or the pod's service account."
+    ),
+]
+ContextOption = Annotated[str | None, typer.Option("--context", help="The kubeconfig context to use.")]
+NamespaceOption = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="Defaults to the context's namespace.")
+]
+AllNamespacesOption = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
+OutputOption = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that text from a user or a cluster cannot drive the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def fail(message: str, status: int = 1) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    raise typer.Exit(status)
+
+
+@contextmanager
+def reporting(*expected: type[Exception]) -> Iterator[None]:
+    """Turns the named errors, and those of the operating system, into a message and exit status 1."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # typer ends quietly when the reader of its output has gone
+    except expected as error:
+        fail(str(error) or type(error).__name__)
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else str(error) or type(error).__name__)
