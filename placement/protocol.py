@@ -53,6 +53,15 @@ class Bound(Record, frozen=True):
     at_most: int | None = None
 
 
+class Stickiness(Record, frozen=True):
+    """What happens when a lost member cannot be replaced inside the gang's domain."""
+
+    restart: bool = True
+    """Restart whole after the timeout, or once the domain is gone; otherwise keep waiting."""
+    timeout_seconds: float | None = None
+    """None takes the extender's default."""
+
+
 class Reserve(Record, frozen=True, tag=True):
     """Plan the gang and hold its nodes, and any relocations', in the ledger. Answered by an Outcome.
 
@@ -66,6 +75,7 @@ class Reserve(Record, frozen=True, tag=True):
     bounds: tuple[Bound, ...] = ()
     tenant: str = ""
     """Whose solver time this spends."""
+    stickiness: Stickiness = Stickiness()
 
 
 class Probe(Record, frozen=True, tag=True):

@@ -1,0 +1,72 @@
+"""What the policy asks the outside world to do."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from kube.api.workload import PodSetUpdate
+from placement.protocol import Release, Resize, Secure
+
+
+class Ask(Struct, frozen=True):
+    """Put this to the extender, in order for one Workload, until it answers; then call `Engine.answered`."""
+
+    question: Secure | Resize | Release
+
+
+class Store(Struct, frozen=True):
+    """Write the Workload's status and `spec.active`, as `Engine.draft` then gives them; call `Engine.stored`."""
+
+    uid: str
+    urgent: bool = True
+    """False for news that only informs, which may be delayed and coalesced."""
+
+
+class Steer(Struct, frozen=True):
+    """`Engine.wish` has changed: bring the job in line with it."""
+
+    uid: str
+
+
+class Quarantine(Struct, frozen=True):
+    node: str
+    reason: str
+
+
+class Decision(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """One line of the audit log, one log line and one Event."""
+
+    time: float
+    action: str
+    reason: str
+    message: str
+    actor: str = "muster"
+    uid: str = ""
+    namespace: str = ""
+    name: str = ""
+    attempt: int = 0
+    cluster_queue: str = ""
+    flavors: tuple[str, ...] = ()
+    quota_version: int = 0
+    check_versions: dict[str, int] = {}
+    warning: bool = False
+    seconds: float | None = None
+    """How long the wait, check or start-up that this decision ends has taken."""
+    inputs: Any = None
+
+
+Effect = Ask | Store | Steer | Quarantine | Decision
+
+
+class Run(Struct, frozen=True):
+    """The wish that the job run. Where there is none, it is to be suspended and restored."""
+
+    attempt: int
+    reservation: str
+    counts: dict[str, int]
+    updates: tuple[PodSetUpdate, ...] = ()
+    """By role, what the flavors and checks add to the pod template."""
+    notice_deadline: float | None = None
+    """It will be stopped then, and should write a checkpoint."""
+    lost_nodes: tuple[str, ...] = ()
+    """Members on these nodes are past their grace, and are to be deleted so that they are replaced."""

@@ -1,0 +1,38 @@
+"""The one record per Workload that the lifecycle keeps and the scheduler reads."""
+
+from msgspec import Struct
+
+from admission.policy.facts import RunFacts
+from kube.api.workload import PodSetAssignment, Workload
+from placement.outcome import Plan
+
+
+class Charge(Struct, frozen=True):
+    cluster_queue: str
+    assignments: tuple[PodSetAssignment, ...]
+
+
+class Entry(Struct):
+    workload: Workload
+    """Its status is the engine's own, and may be ahead of the stored one."""
+    facts: RunFacts = RunFacts()
+    eligible: bool = False
+    """It may compete for quota now: active, out of backoff, past its early checks, and holding none."""
+    queued_at: float = 0.0
+    """Its place in time; an eviction that was not its fault keeps it."""
+    priority: int = 0
+    """With the current value of its priority class."""
+    charge: Charge | None = None
+    """What counts against quota. It rises at the decision, and falls only once that is stored."""
+    plan: Plan | None = None
+    refused_nodes: dict[str, tuple[str, ...]] = {}
+    """By role, learned from the last failed attempt; forgotten after a while."""
+    started_at: float | None = None
+    """When this attempt was released."""
+    leaving: bool = False
+    """Evicted, finished or given notice: its charge is about to return."""
+    last_preempted_at: float | None = None
+
+    @property
+    def uid(self) -> str:
+        return self.workload.metadata.uid

@@ -1,0 +1,55 @@
+"""What the outside world reports to the policy about one Workload."""
+
+from msgspec import Struct
+
+from admission.policy.config import DisruptionBudget
+from kube.api.workload import CheckState, PodSetUpdate
+
+
+class Obstacle(Struct, frozen=True):
+    reason: str
+    message: str
+
+
+class RunFacts(Struct, frozen=True):
+    """The job and its pods as they are now. Always the whole picture, so a repeat does no harm."""
+
+    running_attempt: int | None = None
+    """The attempt under which the job is resumed; None while it is suspended and restored."""
+    pods: int = 0
+    """Pods of any attempt that may still hold capacity, terminating ones included."""
+    pods_by_role: dict[str, int] = {}
+    ready: bool = False
+    """Every admitted member is ready or has succeeded."""
+    reclaimable: dict[str, int] = {}
+    """By role: admitted places that the job will not need again."""
+    finished: Obstacle | None = None
+    """Succeeded, Failed or OwnerNotFound, with the job's own words."""
+    obstacle: Obstacle | None = None
+    """Why the job could not start even with quota and nodes, such as the namespace's ResourceQuota."""
+    silent_nodes: tuple[str, ...] = ()
+    """Nodes of its members that have stopped reporting."""
+    failed_nodes: dict[str, str] = {}
+    """The node of each member of this attempt that failed, by pod UID."""
+    replaceable: bool = True
+    """Whether the job survives the loss of one pod and makes a new one."""
+    drain_requested: bool = False
+    """Someone asked to evict a member, as `kubectl drain` does."""
+    notice_acknowledged: bool = False
+    last_checkpoint: float | None = None
+    disruption_budgets: tuple[tuple[DisruptionBudget, int], ...] = ()
+    """Each budget that covers members, with how many it covers."""
+
+
+class CheckResult(Struct, frozen=True):
+    """Idempotent on (Workload UID, check, attempt, version)."""
+
+    check: str
+    attempt: int
+    version: int
+    """The version of the check's entry that this answers."""
+    state: CheckState
+    message: str = ""
+    actor: str = ""
+    requeue_after_seconds: int | None = None
+    pod_set_updates: tuple[PodSetUpdate, ...] = ()

@@ -1,0 +1,1 @@
+"""Who goes next: quota, flavors, order, claims, loans and victims."""

@@ -1,0 +1,63 @@
+"""The objects that describe kinds of nodes and how they are wired."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from kube.api.meta import Column, LabelKey, Name, Object, Part, Rule, keyed_by, muster_resource
+from placement.constraints import Labels, Taint, Toleration
+
+
+class ResourceFlavorSpec(Part):
+    node_labels: Annotated[Labels, Meta(max_length=8)] = {}
+    """Labels that the flavor's nodes carry. They are added to the node selector of admitted pods."""
+    node_taints: Annotated[list[Taint], Meta(max_length=8)] = []
+    """Taints that a job must tolerate to get this flavor."""
+    tolerations: Annotated[list[Toleration], Meta(max_length=8)] = []
+    """Added to admitted pods."""
+    topology_name: Name | None = None
+    """The Topology whose levels these nodes have."""
+
+    rules = (
+        Rule(
+            "!has(oldSelf.topologyName) || has(self.topologyName) && self.topologyName == oldSelf.topologyName",
+            "topologyName is immutable",
+        ),
+    )
+
+
+class ResourceFlavor(Object):
+    """A kind of node, such as one GPU model in one region, for which queues hold quota."""
+
+    resource = muster_resource("ResourceFlavor", "resourceflavors", namespaced=False)
+    short_names = ("mflavor",)
+    columns = (Column("Node labels", ".spec.nodeLabels"), Column("Topology", ".spec.topologyName"))
+
+    spec: ResourceFlavorSpec = field(default_factory=ResourceFlavorSpec)
+
+
+class TopologyLevel(Part):
+    node_label: LabelKey
+
+
+class TopologySpec(Part):
+    levels: Annotated[list[TopologyLevel], Meta(min_length=1, max_length=16), keyed_by("nodeLabel")]
+    """Widest first."""
+
+    rules = (
+        Rule(
+            "self.levels.all(l, l.nodeLabel != 'kubernetes.io/hostname')"
+            " || self.levels[size(self.levels) - 1].nodeLabel == 'kubernetes.io/hostname'",
+            "kubernetes.io/hostname can only be the last level",
+        ),
+    )
+
+
+class Topology(Object):
+    """The node labels that make up a hierarchy such as zone, block, rack and host."""
+
+    resource = muster_resource("Topology", "topologies", namespaced=False)
+    short_names = ("mtopo",)
+    columns = (Column("Widest level", ".spec.levels[0].nodeLabel"),)
+
+    spec: TopologySpec

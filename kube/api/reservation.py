@@ -1,0 +1,54 @@
+"""The Reservation: the durable record of which nodes one attempt of a gang holds."""
+
+from typing import Annotated, Literal
+
+from msgspec import field
+
+from kube.api.meta import OPAQUE, Column, Object, Part, Time, muster_resource
+from placement.model import Gang
+from placement.outcome import Plan
+from placement.protocol import Stickiness
+
+
+class ReservationSpec(Part):
+    gang_kind: Literal["Workload", "PodGroup"]
+    gang_name: str
+    gang_uid: str = field(name="gangUID")
+    attempt: int
+    epoch: int
+    """Of the leader that wrote it."""
+    gang: Annotated[Gang, OPAQUE]
+    """The shape that was planned. A pod that is larger than its role gets no place."""
+    plan: Annotated[Plan, OPAQUE]
+    """The domain, and the node of each rank of each role."""
+    committed: bool = False
+    """Members may be bound, and the Reservation no longer expires."""
+    expires_at: Time | None = None
+    stickiness: Annotated[Stickiness, OPAQUE] = Stickiness()
+
+
+class ReservationStatus(Part):
+    phase: Literal["Held", "Repairing", "Failed"] = "Held"
+    """Failed asks the gang's owner to roll it back."""
+    reason: str = ""
+    message: str = ""
+    refused_nodes: dict[str, list[str]] = {}
+    """By role: nodes that kube-scheduler or a kubelet refused, which the next attempt leaves out."""
+
+
+class Reservation(Object):
+    """The nodes held for a gang. Only the extender writes it."""
+
+    resource = muster_resource("Reservation", "reservations", namespaced=True)
+    short_names = ("mres",)
+    status_subresource = False
+    columns = (
+        Column("Gang", ".spec.gangName"),
+        Column("Attempt", ".spec.attempt", "integer"),
+        Column("Committed", ".spec.committed", "boolean"),
+        Column("Phase", ".status.phase"),
+        Column("Domain", ".spec.plan.domain"),
+    )
+
+    spec: ReservationSpec
+    status: ReservationStatus = field(default_factory=ReservationStatus)

@@ -1,0 +1,188 @@
+"""The Workload: one queued job, as the policy sees it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from kube.api.meta import (
+    OPAQUE,
+    Column,
+    Conditions,
+    Count,
+    Object,
+    Part,
+    Positive,
+    Quantity,
+    Time,
+    keyed_by,
+    muster_resource,
+)
+from placement.constraints import Constraints, Labels, Toleration
+from placement.model import TopologyRequest
+from placement.outcome import Candidate
+from placement.protocol import Stickiness
+
+Recovery = Literal["restart", "checkpoint", "none"]
+CheckState = Literal["Pending", "Ready", "Retry", "Rejected"]
+
+MAX_POD_SETS = 32
+
+QUOTA_RESERVED = "QuotaReserved"
+ADMITTED = "Admitted"
+PODS_READY = "PodsReady"
+EVICTED = "Evicted"
+PREEMPTED = "Preempted"
+REQUEUED = "Requeued"
+FINISHED = "Finished"
+
+
+class PodSet(Part):
+    """One role of the job. It holds no pod template, and so no environment values."""
+
+    name: str
+    count: Count
+    requests: dict[str, Quantity] = {}
+    """Of one pod, by Kubernetes' own formula."""
+    min_count: Positive | None = None
+    """The fewest pods with which the role may start. Unset means all."""
+    constraints: Annotated[Constraints, OPAQUE] = Constraints()
+    topology_request: Annotated[TopologyRequest, OPAQUE] = TopologyRequest()
+    stage: Count = 0
+    """Pods of a later stage are created only once the earlier stages run."""
+    images: list[str] = []
+    service_account_name: str = "default"
+    volume_claims: list[str] = []
+
+
+class PriorityClassRef(Part):
+    group: str
+    kind: str
+    name: str
+
+
+class WorkloadSpec(Part):
+    pod_sets: Annotated[list[PodSet], Meta(min_length=1, max_length=MAX_POD_SETS), keyed_by("name")]
+    queue_name: str = ""
+    """A LocalQueue in the same namespace."""
+    priority_class_ref: PriorityClassRef | None = None
+    priority: int = 0
+    active: bool = True
+    """False stops the job and keeps it out of the queue."""
+    maximum_execution_time_seconds: Positive | None = None
+    """Over all attempts. It is also the declared run time that backfill and estimates rely on."""
+    topology_request: Annotated[TopologyRequest, OPAQUE] = TopologyRequest()
+    """For all roles together."""
+    recovery: Recovery | None = None
+    """Unset takes the queue's defaultRecovery."""
+    stickiness: Annotated[Stickiness, OPAQUE] = Stickiness()
+    elastic: bool = False
+    """The job may grow to its request, and shrink to its minimum, while it runs."""
+
+
+class PodSetAssignment(Part):
+    name: str
+    count: int
+    flavors: dict[str, str] = {}
+    """By resource."""
+    resource_usage: dict[str, Quantity] = {}
+    """Of all the role's pods together."""
+
+
+class Admission(Part):
+    cluster_queue: str
+    pod_set_assignments: list[PodSetAssignment]
+    reserved_at: Time | None = None
+    domain: Labels = {}
+    nodes_pending: bool = False
+    """Quota is held while an autoscaler brings the nodes."""
+    policy_version: int = 0
+    epoch: int = 0
+    """Of the leader that wrote it."""
+    loan_expires_at: Time | None = None
+
+
+class Claim(Part):
+    """Quota and nodes that are being gathered, or cleared, for a waiting gang."""
+
+    kind: Literal["Gathering", "Preempting", "Moving"]
+    since: Time
+    deadline: Time
+    pod_set_assignments: list[PodSetAssignment] = []
+    domain: Labels = {}
+    nodes: list[str] = []
+    clears_at: Time | None = None
+    awaited: list[str] = []
+    """UIDs of the Workloads that must leave first."""
+
+
+class Waiting(Part):
+    position: int | None = None
+    """In its ClusterQueue; 1 is next."""
+    estimated_start: Time | None = None
+    closest_domains: Annotated[list[Candidate], OPAQUE] = []
+
+
+class PodSetUpdate(Part):
+    name: str
+    labels: Labels = {}
+    annotations: Labels = {}
+    node_selector: Labels = {}
+    tolerations: list[Toleration] = []
+
+
+class AdmissionCheckState(Part):
+    """A check's controller reports by changing `state` here."""
+
+    name: str
+    state: CheckState
+    last_transition_time: Time | None = None
+    message: str = ""
+    requeue_after_seconds: Count | None = None
+    retry_count: Count = 0
+    pod_set_updates: list[PodSetUpdate] = []
+    attempt: int = 0
+    """Set by Muster. A result that names another attempt is ignored."""
+    version: int = 0
+    """Rises with each accepted result. A result that names a lower one is ignored."""
+
+
+class RequeueState(Part):
+    count: int = 0
+    requeue_at: Time | None = None
+
+
+class ReclaimablePods(Part):
+    name: str
+    count: int
+
+
+class WorkloadStatus(Part):
+    conditions: Conditions = []
+    attempt: int = 1
+    """Rises each time the job goes back to the queue."""
+    admission: Admission | None = None
+    admission_checks: Annotated[list[AdmissionCheckState], keyed_by("name")] = []
+    claim: Claim | None = None
+    waiting: Waiting | None = None
+    requeue_state: RequeueState | None = None
+    reclaimable_pods: list[ReclaimablePods] = []
+    accumulated_past_execution_time_seconds: int = 0
+
+
+class Workload(Object):
+    """A job's place in its queue. The sidecar makes it, and the job owns it."""
+
+    resource = muster_resource("Workload", "workloads", namespaced=True)
+    short_names = ("mwl",)
+    columns = (
+        Column("Queue", ".spec.queueName"),
+        Column("Reserved in", ".status.admission.clusterQueue"),
+        Column("Admitted", '.status.conditions[?(@.type=="Admitted")].status'),
+        Column("Finished", '.status.conditions[?(@.type=="Finished")].status'),
+        Column("Reason", '.status.conditions[?(@.type=="QuotaReserved")].reason'),
+        Column("Position", ".status.waiting.position", "integer"),
+        Column("Message", '.status.conditions[?(@.type=="QuotaReserved")].message', wide=True),
+    )
+
+    spec: WorkloadSpec
+    status: WorkloadStatus = field(default_factory=WorkloadStatus)

@@ -1,0 +1,411 @@
+# Generated from kube/api by `python -m kube.api.schema`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterqueues.muster.dev
+spec:
+  group: muster.dev
+  scope: Cluster
+  names:
+    kind: ClusterQueue
+    plural: clusterqueues
+    singular: clusterqueue
+    shortNames:
+    - mcq
+    categories:
+    - muster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Cohort
+      type: string
+      jsonPath: .spec.cohortName
+      priority: 0
+    - name: Active
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Active")].status
+      priority: 0
+    - name: Pending
+      type: integer
+      jsonPath: .status.pendingWorkloads
+      priority: 0
+    - name: Admitted
+      type: integer
+      jsonPath: .status.admittedWorkloads
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A team's quota, and the rules for using it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              resourceGroups:
+                type: array
+                items:
+                  type: object
+                  description: Resources that a pod set takes from one flavor together.
+                  required:
+                  - coveredResources
+                  - flavors
+                  properties:
+                    coveredResources:
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 317
+                      minItems: 1
+                      maxItems: 64
+                    flavors:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - name
+                        - resources
+                        properties:
+                          name:
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          resources:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                              - name
+                              - nominalQuota
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 317
+                                nominalQuota:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  x-kubernetes-int-or-string: true
+                                  minimum: 0
+                                  maxLength: 64
+                                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                                borrowingLimit:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  x-kubernetes-int-or-string: true
+                                  minimum: 0
+                                  maxLength: 64
+                                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                                  description: The most that may be used above the
+                                    nominal quota. Unset means no limit.
+                                lendingLimit:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  x-kubernetes-int-or-string: true
+                                  minimum: 0
+                                  maxLength: 64
+                                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                                  description: The most of the nominal quota that
+                                    others may take. Unset means all.
+                            minItems: 1
+                            maxItems: 64
+                            x-kubernetes-list-type: map
+                            x-kubernetes-list-map-keys:
+                            - name
+                      minItems: 1
+                      maxItems: 64
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys:
+                      - name
+                      description: Tried in order.
+                maxItems: 16
+              cohortName:
+                type: string
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+              namespaceSelector:
+                type: object
+                description: The namespaces that may use this queue. Unset matches
+                  none; {} matches all.
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          type: array
+                          items:
+                            type: string
+              queueingStrategy:
+                type: string
+                enum:
+                - BestEffortFIFO
+                - StrictFIFO
+                default: BestEffortFIFO
+              flavorFungibility:
+                type: object
+                properties:
+                  whenCanBorrow:
+                    type: string
+                    enum:
+                    - MayStopSearch
+                    - TryNextFlavor
+                    default: MayStopSearch
+                  whenCanPreempt:
+                    type: string
+                    enum:
+                    - MayStopSearch
+                    - TryNextFlavor
+                    default: TryNextFlavor
+                  preference:
+                    type: string
+                    enum:
+                    - BorrowingOverPreemption
+                    - PreemptionOverBorrowing
+              preemption:
+                type: object
+                properties:
+                  withinClusterQueue:
+                    type: string
+                    enum:
+                    - LowerOrNewerEqualPriority
+                    - LowerPriority
+                    - Never
+                    default: Never
+                  reclaimWithinCohort:
+                    type: string
+                    enum:
+                    - Any
+                    - LowerPriority
+                    - Never
+                    default: Never
+                  borrowWithinCohort:
+                    type: object
+                    properties:
+                      policy:
+                        type: string
+                        enum:
+                        - LowerPriority
+                        - Never
+                        default: Never
+                      maxPriorityThreshold:
+                        type: integer
+              stopPolicy:
+                type: string
+                enum:
+                - Hold
+                - HoldAndDrain
+                - None
+                default: None
+              fairSharing:
+                type: object
+                properties:
+                  weight:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    maxLength: 64
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    default: '1'
+              admissionChecksStrategy:
+                type: object
+                properties:
+                  admissionChecks:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        onFlavors:
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxItems: 64
+                          description: Empty means every flavor.
+                    maxItems: 64
+                    x-kubernetes-list-type: map
+                    x-kubernetes-list-map-keys:
+                    - name
+              reserveAfterSeconds:
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+                description: The wait after which room is gathered for a blocked gang.
+                default: 600
+              defaultRecovery:
+                type: string
+                enum:
+                - checkpoint
+                - none
+                - restart
+                description: For jobs without the annotation muster.dev/recovery.
+                default: restart
+              defaultRunSeconds:
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+                description: The run time of a job that declares none.
+              maxRunSeconds:
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+                description: A job that declares more is rejected; one that declares
+                  nothing is stopped then.
+              maxWaitSeconds:
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+                description: A job that has waited this long is deactivated.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              pendingWorkloads:
+                type: integer
+              reservingWorkloads:
+                type: integer
+              admittedWorkloads:
+                type: integer
+              flavorsReservation:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  - resources
+                  properties:
+                    name:
+                      type: string
+                    resources:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - name
+                        - total
+                        properties:
+                          name:
+                            type: string
+                          total:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          borrowed:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+              flavorsUsage:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  - resources
+                  properties:
+                    name:
+                      type: string
+                    resources:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - name
+                        - total
+                        properties:
+                          name:
+                            type: string
+                          total:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          borrowed:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+              fairSharing:
+                type: object
+                required:
+                - weightedShare
+                properties:
+                  weightedShare:
+                    type: integer
+    subresources:
+      status: {}

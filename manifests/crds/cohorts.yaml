@@ -1,0 +1,181 @@
+# Generated from kube/api by `python -m kube.api.schema`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cohorts.muster.dev
+spec:
+  group: muster.dev
+  scope: Cluster
+  names:
+    kind: Cohort
+    plural: cohorts
+    singular: cohort
+    shortNames:
+    - mcohort
+    categories:
+    - muster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Parent
+      type: string
+      jsonPath: .spec.parentName
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: ClusterQueues and further Cohorts that lend each other unused
+          quota.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              parentName:
+                type: string
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+              resourceGroups:
+                type: array
+                items:
+                  type: object
+                  description: Resources that a pod set takes from one flavor together.
+                  required:
+                  - coveredResources
+                  - flavors
+                  properties:
+                    coveredResources:
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 317
+                      minItems: 1
+                      maxItems: 64
+                    flavors:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - name
+                        - resources
+                        properties:
+                          name:
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          resources:
+                            type: array
+                            items:
+                              type: object
+                              required:
+                              - name
+                              - nominalQuota
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 317
+                                nominalQuota:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  x-kubernetes-int-or-string: true
+                                  minimum: 0
+                                  maxLength: 64
+                                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                                borrowingLimit:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  x-kubernetes-int-or-string: true
+                                  minimum: 0
+                                  maxLength: 64
+                                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                                  description: The most that may be used above the
+                                    nominal quota. Unset means no limit.
+                                lendingLimit:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  x-kubernetes-int-or-string: true
+                                  minimum: 0
+                                  maxLength: 64
+                                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                                  description: The most of the nominal quota that
+                                    others may take. Unset means all.
+                            minItems: 1
+                            maxItems: 64
+                            x-kubernetes-list-type: map
+                            x-kubernetes-list-map-keys:
+                            - name
+                      minItems: 1
+                      maxItems: 64
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys:
+                      - name
+                      description: Tried in order.
+                maxItems: 16
+                description: Quota that the members share, on top of their own.
+              fairSharing:
+                type: object
+                properties:
+                  weight:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    maxLength: 64
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    default: '1'
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              fairSharing:
+                type: object
+                required:
+                - weightedShare
+                properties:
+                  weightedShare:
+                    type: integer
+    subresources:
+      status: {}

@@ -1,0 +1,203 @@
+# Generated from kube/api by `python -m kube.api.schema`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localqueues.muster.dev
+spec:
+  group: muster.dev
+  scope: Namespaced
+  names:
+    kind: LocalQueue
+    plural: localqueues
+    singular: localqueue
+    shortNames:
+    - mlq
+    categories:
+    - muster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: ClusterQueue
+      type: string
+      jsonPath: .spec.clusterQueue
+      priority: 0
+    - name: Active
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Active")].status
+      priority: 0
+    - name: Pending
+      type: integer
+      jsonPath: .status.pendingWorkloads
+      priority: 0
+    - name: Admitted
+      type: integer
+      jsonPath: .status.admittedWorkloads
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A namespace's way into a ClusterQueue, and one class of its jobs.
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            required:
+            - clusterQueue
+            properties:
+              clusterQueue:
+                type: string
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+              stopPolicy:
+                type: string
+                enum:
+                - Hold
+                - HoldAndDrain
+                - None
+                default: None
+              fairSharing:
+                type: object
+                properties:
+                  weight:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    x-kubernetes-int-or-string: true
+                    minimum: 0
+                    maxLength: 64
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    default: '1'
+            x-kubernetes-validations:
+            - rule: self.clusterQueue == oldSelf.clusterQueue
+              message: clusterQueue is immutable
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              pendingWorkloads:
+                type: integer
+              reservingWorkloads:
+                type: integer
+              admittedWorkloads:
+                type: integer
+              flavorsReservation:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  - resources
+                  properties:
+                    name:
+                      type: string
+                    resources:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - name
+                        - total
+                        properties:
+                          name:
+                            type: string
+                          total:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          borrowed:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+              flavorsUsage:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  - resources
+                  properties:
+                    name:
+                      type: string
+                    resources:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - name
+                        - total
+                        properties:
+                          name:
+                            type: string
+                          total:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          borrowed:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+              fairSharing:
+                type: object
+                required:
+                - weightedShare
+                properties:
+                  weightedShare:
+                    type: integer
+    subresources:
+      status: {}

@@ -1,0 +1,451 @@
+# Generated from kube/api by `python -m kube.api.schema`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloads.muster.dev
+spec:
+  group: muster.dev
+  scope: Namespaced
+  names:
+    kind: Workload
+    plural: workloads
+    singular: workload
+    shortNames:
+    - mwl
+    categories:
+    - muster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Queue
+      type: string
+      jsonPath: .spec.queueName
+      priority: 0
+    - name: Reserved in
+      type: string
+      jsonPath: .status.admission.clusterQueue
+      priority: 0
+    - name: Admitted
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Admitted")].status
+      priority: 0
+    - name: Finished
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Finished")].status
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="QuotaReserved")].reason
+      priority: 0
+    - name: Position
+      type: integer
+      jsonPath: .status.waiting.position
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="QuotaReserved")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A job's place in its queue. The sidecar makes it, and the job
+          owns it.
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            required:
+            - podSets
+            properties:
+              podSets:
+                type: array
+                items:
+                  type: object
+                  description: One role of the job. It holds no pod template, and
+                    so no environment values.
+                  required:
+                  - name
+                  - count
+                  properties:
+                    name:
+                      type: string
+                    count:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    requests:
+                      type: object
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                        minimum: 0
+                        maxLength: 64
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      description: Of one pod, by Kubernetes' own formula.
+                    minCount:
+                      type: integer
+                      minimum: 1
+                      maximum: 2147483647
+                      description: The fewest pods with which the role may start.
+                        Unset means all.
+                    constraints:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    topologyRequest:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    stage:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      description: Pods of a later stage are created only once the
+                        earlier stages run.
+                    images:
+                      type: array
+                      items:
+                        type: string
+                    serviceAccountName:
+                      type: string
+                      default: default
+                    volumeClaims:
+                      type: array
+                      items:
+                        type: string
+                minItems: 1
+                maxItems: 32
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - name
+              queueName:
+                type: string
+                description: A LocalQueue in the same namespace.
+              priorityClassRef:
+                type: object
+                required:
+                - group
+                - kind
+                - name
+                properties:
+                  group:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+              priority:
+                type: integer
+              active:
+                type: boolean
+                description: False stops the job and keeps it out of the queue.
+                default: true
+              maximumExecutionTimeSeconds:
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+                description: Over all attempts. It is also the declared run time that
+                  backfill and estimates rely on.
+              topologyRequest:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: For all roles together.
+              recovery:
+                type: string
+                enum:
+                - checkpoint
+                - none
+                - restart
+                description: Unset takes the queue's defaultRecovery.
+              stickiness:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              elastic:
+                type: boolean
+                description: The job may grow to its request, and shrink to its minimum,
+                  while it runs.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              attempt:
+                type: integer
+                description: Rises each time the job goes back to the queue.
+                default: 1
+              admission:
+                type: object
+                required:
+                - clusterQueue
+                - podSetAssignments
+                properties:
+                  clusterQueue:
+                    type: string
+                  podSetAssignments:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - count
+                      properties:
+                        name:
+                          type: string
+                        count:
+                          type: integer
+                        flavors:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: By resource.
+                        resourceUsage:
+                          type: object
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          description: Of all the role's pods together.
+                  reservedAt:
+                    type: string
+                    format: date-time
+                  domain:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  nodesPending:
+                    type: boolean
+                    description: Quota is held while an autoscaler brings the nodes.
+                  policyVersion:
+                    type: integer
+                  epoch:
+                    type: integer
+                    description: Of the leader that wrote it.
+                  loanExpiresAt:
+                    type: string
+                    format: date-time
+              admissionChecks:
+                type: array
+                items:
+                  type: object
+                  description: A check's controller reports by changing `state` here.
+                  required:
+                  - name
+                  - state
+                  properties:
+                    name:
+                      type: string
+                    state:
+                      type: string
+                      enum:
+                      - Pending
+                      - Ready
+                      - Rejected
+                      - Retry
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    message:
+                      type: string
+                    requeueAfterSeconds:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    retryCount:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                    podSetUpdates:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          name:
+                            type: string
+                          labels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          nodeSelector:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          tolerations:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                key:
+                                  type: string
+                                operator:
+                                  type: string
+                                  description: Exists, or Equal, which is also what
+                                    the empty string means.
+                                value:
+                                  type: string
+                                effect:
+                                  type: string
+                                tolerationSeconds:
+                                  type: integer
+                    attempt:
+                      type: integer
+                      description: Set by Muster. A result that names another attempt
+                        is ignored.
+                    version:
+                      type: integer
+                      description: Rises with each accepted result. A result that
+                        names a lower one is ignored.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - name
+              claim:
+                type: object
+                description: Quota and nodes that are being gathered, or cleared,
+                  for a waiting gang.
+                required:
+                - kind
+                - since
+                - deadline
+                properties:
+                  kind:
+                    type: string
+                    enum:
+                    - Gathering
+                    - Moving
+                    - Preempting
+                  since:
+                    type: string
+                    format: date-time
+                  deadline:
+                    type: string
+                    format: date-time
+                  podSetAssignments:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - count
+                      properties:
+                        name:
+                          type: string
+                        count:
+                          type: integer
+                        flavors:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: By resource.
+                        resourceUsage:
+                          type: object
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                            minimum: 0
+                            maxLength: 64
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                          description: Of all the role's pods together.
+                  domain:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  nodes:
+                    type: array
+                    items:
+                      type: string
+                  clearsAt:
+                    type: string
+                    format: date-time
+                  awaited:
+                    type: array
+                    items:
+                      type: string
+                    description: UIDs of the Workloads that must leave first.
+              waiting:
+                type: object
+                properties:
+                  position:
+                    type: integer
+                    description: In its ClusterQueue; 1 is next.
+                  estimatedStart:
+                    type: string
+                    format: date-time
+                  closestDomains:
+                    type: array
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+              requeueState:
+                type: object
+                properties:
+                  count:
+                    type: integer
+                  requeueAt:
+                    type: string
+                    format: date-time
+              reclaimablePods:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  - count
+                  properties:
+                    name:
+                      type: string
+                    count:
+                      type: integer
+              accumulatedPastExecutionTimeSeconds:
+                type: integer
+    subresources:
+      status: {}
