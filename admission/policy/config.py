@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from kube.api.admission_check import AdmissionCheck
 from kube.api.flavors import ResourceFlavor, Topology
+from kube.api.policy_version import PolicyVersion
 from kube.api.queues import ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass
 from placement.constraints import Labels
 
@@ -39,6 +40,7 @@ class Config(Struct):
     topologies: dict[str, Topology] = {}
     checks: dict[str, AdmissionCheck] = {}
     priority_classes: dict[str, WorkloadPriorityClass] = {}
+    policy_versions: dict[str, PolicyVersion] = {}
     namespace_labels: dict[str, Labels] = {}
     blackouts: tuple[Blackout, ...] = ()
     quarantined: frozenset[str] = frozenset()

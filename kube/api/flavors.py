@@ -4,8 +4,30 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from kube.api.meta import Column, LabelKey, Name, Object, Part, Rule, keyed_by, muster_resource
+from kube.api.meta import (
+    Column,
+    Count,
+    LabelKey,
+    Name,
+    Object,
+    Part,
+    Positive,
+    Rule,
+    keyed_by,
+    muster_resource,
+)
 from placement.constraints import Labels, Taint, Toleration
+
+
+class LargeJobPool(Part):
+    """Nodes of the flavor that are kept for large gangs."""
+
+    node_label: LabelKey
+    """The pool is the nodes that carry this label, with any value."""
+    min_accelerators: Positive
+    """A gang of at least this many is large."""
+    wait_limit_seconds: Count = 3600
+    """A smaller job that has waited this long may use the pool too."""
 
 
 class ResourceFlavorSpec(Part):
@@ -17,8 +39,24 @@ class ResourceFlavorSpec(Part):
     """Added to admitted pods."""
     topology_name: Name | None = None
     """The Topology whose levels these nodes have."""
+    large_job_pool: LargeJobPool | None = None
 
     rules = (
+        Rule(
+            "!has(self.topologyName) || has(self.nodeLabels) && size(self.nodeLabels) > 0",
+            "topologyName needs at least one of nodeLabels",
+        ),
+        Rule(
+            "!has(self.nodeTaints) || self.nodeTaints.all(t,"
+            " t.effect in ['NoSchedule', 'PreferNoSchedule', 'NoExecute'])",
+            "the effect of each of nodeTaints must be NoSchedule, PreferNoSchedule or NoExecute",
+        ),
+        Rule(
+            "!has(self.tolerations) || self.tolerations.all(t, has(t.operator) && t.operator == 'Exists'"
+            " ? !has(t.value) || t.value == ''"
+            " : has(t.key) && t.key != '' && (!has(t.operator) || t.operator in ['', 'Equal']))",
+            "each of tolerations needs the operator Equal and a key, or Exists and no value",
+        ),
         Rule(
             "!has(oldSelf.topologyName) || has(self.topologyName) && self.topologyName == oldSelf.topologyName",
             "topologyName is immutable",

@@ -1,10 +1,11 @@
 """The objects that hold quota and say how it is shared."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
 from kube.api.meta import (
+    OPAQUE,
     Column,
     Conditions,
     Count,
@@ -14,6 +15,7 @@ from kube.api.meta import (
     Positive,
     Quantity,
     Rule,
+    Time,
     keyed_by,
     muster_resource,
 )
@@ -21,6 +23,16 @@ from kube.api.workload import Recovery
 from placement.constraints import LabelSelector
 
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
+
+_SET = Meta(extra_json_schema={"x-kubernetes-list-type": "set"})
+
+
+def _limits_need(field_name: str) -> Rule:
+    return Rule(
+        f"has(self.{field_name}) || !has(self.resourceGroups) || self.resourceGroups.all(g, g.flavors.all(f,"
+        " f.resources.all(r, !has(r.borrowingLimit) && !has(r.lendingLimit))))",
+        f"borrowingLimit and lendingLimit need {field_name}",
+    )
 
 
 class ResourceQuota(Part):
@@ -41,10 +53,17 @@ class ResourceGroup(Part):
     """Resources that a pod set takes from one flavor together."""
 
     covered_resources: Annotated[
-        list[Annotated[str, Meta(max_length=317)]], Meta(min_length=1, max_length=64)
+        list[Annotated[str, Meta(max_length=317)]], Meta(min_length=1, max_length=64), _SET
     ]
     flavors: Annotated[list[FlavorQuotas], Meta(min_length=1, max_length=64), keyed_by("name")]
     """Tried in order."""
+
+    rules = (
+        Rule(
+            "self.flavors.all(f, size(f.resources) == size(self.coveredResources))",
+            "each flavor must list exactly the coveredResources",
+        ),
+    )
 
 
 ResourceGroups = Annotated[list[ResourceGroup], Meta(max_length=16)]
@@ -59,16 +78,71 @@ class FlavorFungibility(Part):
     when_can_preempt: Literal["MayStopSearch", "TryNextFlavor"] = "TryNextFlavor"
     preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] | None = None
 
+    rules = (
+        Rule(
+            "!has(self.preference) || self.whenCanBorrow == 'TryNextFlavor'"
+            " && self.whenCanPreempt == 'TryNextFlavor'",
+            "preference needs whenCanBorrow and whenCanPreempt to be TryNextFlavor",
+        ),
+    )
+
 
 class BorrowWithinCohort(Part):
     policy: Literal["Never", "LowerPriority"] = "Never"
     max_priority_threshold: int | None = None
+    """The highest priority that a victim may have."""
+
+    rules = (
+        Rule(
+            "!has(self.maxPriorityThreshold) || self.policy != 'Never'",
+            "maxPriorityThreshold needs the policy LowerPriority",
+        ),
+    )
+
+
+class Defragmentation(Part):
+    """Lets this queue's gangs move jobs out of their way, and lets its own jobs be moved."""
+
+    max_moves: Positive = 4
+    """The most jobs moved for one gang."""
+    max_lost_gpu_seconds: Positive | None = None
+    """The most work that those moves may lose together."""
 
 
 class Preemption(Part):
     within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
     reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
     borrow_within_cohort: BorrowWithinCohort = field(default_factory=BorrowWithinCohort)
+    fair_sharing: bool = False
+    """While borrowing, preempt borrowers whose share is higher than this queue's would be."""
+    defragmentation: Defragmentation | None = None
+
+    rules = (
+        Rule(
+            "self.reclaimWithinCohort != 'Never' || !has(self.borrowWithinCohort)"
+            " || self.borrowWithinCohort.policy == 'Never'",
+            "borrowWithinCohort needs reclaimWithinCohort",
+        ),
+        Rule(
+            "!has(self.fairSharing) || !self.fairSharing || self.reclaimWithinCohort != 'Never'"
+            " && (!has(self.borrowWithinCohort) || self.borrowWithinCohort.policy == 'Never')",
+            "fairSharing needs reclaimWithinCohort, and excludes borrowWithinCohort",
+        ),
+    )
+
+
+class VictimProtection(Part):
+    """Limits on preempting or moving this queue's jobs."""
+
+    min_run_seconds: Count = 0
+    cooldown_seconds: Count = 60
+    """After a preemption, the same job is left alone for this long."""
+    max_preemptions_per_hour: Count | None = None
+
+
+class AdmissionScope(Part):
+    admission_mode: Literal["UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"]
+    """Whether the LocalQueues' shares come before priority, or do not count."""
 
 
 class CheckRule(Part):
@@ -92,6 +166,17 @@ class ClusterQueueSpec(Part):
     stop_policy: StopPolicy = "None"
     fair_sharing: FairSharing = field(default_factory=FairSharing)
     admission_checks_strategy: AdmissionChecksStrategy = field(default_factory=AdmissionChecksStrategy)
+    admission_scope: AdmissionScope | None = None
+    """Unset, priority comes first and the LocalQueues' shares decide among equals."""
+    concurrent_admission_policy: Annotated[dict[str, Any] | None, OPAQUE] = None
+    """Not supported, and so refused."""
+    allowed_priority_classes: Annotated[list[Name], Meta(max_length=64)] | None = None
+    """Unset allows all. A job that names no class is always allowed."""
+    allowed_recovery_modes: Annotated[list[Recovery], Meta(min_length=1, max_length=3)] | None = None
+    """Unset allows all."""
+    loan_term_seconds: Positive | None = None
+    """How long others may keep what they borrow from this queue, once it needs it back."""
+    victim_protection: VictimProtection = field(default_factory=VictimProtection)
     reserve_after_seconds: Count = 600
     """The wait after which room is gathered for a blocked gang."""
     default_recovery: Recovery = "restart"
@@ -102,6 +187,21 @@ class ClusterQueueSpec(Part):
     """A job that declares more is rejected; one that declares nothing is stopped then."""
     max_wait_seconds: Positive | None = None
     """A job that has waited this long is deactivated."""
+
+    rules = (
+        _limits_need("cohortName"),
+        Rule("!has(self.concurrentAdmissionPolicy)", "concurrentAdmissionPolicy is not supported"),
+        Rule("!has(self.loanTermSeconds) || has(self.cohortName)", "loanTermSeconds needs cohortName"),
+        Rule(
+            "!has(self.defaultRunSeconds) || !has(self.maxRunSeconds)"
+            " || self.defaultRunSeconds <= self.maxRunSeconds",
+            "defaultRunSeconds must not exceed maxRunSeconds",
+        ),
+        Rule(
+            "!has(self.allowedRecoveryModes) || self.defaultRecovery in self.allowedRecoveryModes",
+            "defaultRecovery must be one of allowedRecoveryModes",
+        ),
+    )
 
 
 class ResourceUsage(Part):
@@ -115,8 +215,18 @@ class FlavorUsage(Part):
     resources: list[ResourceUsage]
 
 
+class UsageMemory(Part):
+    """Past use. It decays by formula from `at`, so it is written only when `held` changes."""
+
+    at: Time
+    average: dict[str, float] = {}
+    held: dict[str, int] = {}
+
+
 class FairSharingStatus(Part):
     weighted_share: int
+    """Thousandths of the cohort's lendable quota that are borrowed, divided by the weight."""
+    usage_memory: UsageMemory | None = None
 
 
 class QueueStatus(Part):
@@ -171,6 +281,8 @@ class CohortSpec(Part):
     resource_groups: ResourceGroups = []
     """Quota that the members share, on top of their own."""
     fair_sharing: FairSharing = field(default_factory=FairSharing)
+
+    rules = (_limits_need("parentName"),)
 
 
 class CohortStatus(Part):

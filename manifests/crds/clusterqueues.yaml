@@ -69,6 +69,7 @@ spec:
                         maxLength: 317
                       minItems: 1
                       maxItems: 64
+                      x-kubernetes-list-type: set
                     flavors:
                       type: array
                       items:
@@ -132,6 +133,9 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       description: Tried in order.
+                  x-kubernetes-validations:
+                  - rule: self.flavors.all(f, size(f.resources) == size(self.coveredResources))
+                    message: each flavor must list exactly the coveredResources
                 maxItems: 16
               cohortName:
                 type: string
@@ -188,6 +192,11 @@ spec:
                     enum:
                     - BorrowingOverPreemption
                     - PreemptionOverBorrowing
+                x-kubernetes-validations:
+                - rule: '!has(self.preference) || self.whenCanBorrow == ''TryNextFlavor''
+                    && self.whenCanPreempt == ''TryNextFlavor'''
+                  message: preference needs whenCanBorrow and whenCanPreempt to be
+                    TryNextFlavor
               preemption:
                 type: object
                 properties:
@@ -216,6 +225,38 @@ spec:
                         default: Never
                       maxPriorityThreshold:
                         type: integer
+                        description: The highest priority that a victim may have.
+                    x-kubernetes-validations:
+                    - rule: '!has(self.maxPriorityThreshold) || self.policy != ''Never'''
+                      message: maxPriorityThreshold needs the policy LowerPriority
+                  fairSharing:
+                    type: boolean
+                    description: While borrowing, preempt borrowers whose share is
+                      higher than this queue's would be.
+                  defragmentation:
+                    type: object
+                    description: Lets this queue's gangs move jobs out of their way,
+                      and lets its own jobs be moved.
+                    properties:
+                      maxMoves:
+                        type: integer
+                        minimum: 1
+                        maximum: 2147483647
+                        description: The most jobs moved for one gang.
+                        default: 4
+                      maxLostGpuSeconds:
+                        type: integer
+                        minimum: 1
+                        maximum: 2147483647
+                        description: The most work that those moves may lose together.
+                x-kubernetes-validations:
+                - rule: self.reclaimWithinCohort != 'Never' || !has(self.borrowWithinCohort)
+                    || self.borrowWithinCohort.policy == 'Never'
+                  message: borrowWithinCohort needs reclaimWithinCohort
+                - rule: '!has(self.fairSharing) || !self.fairSharing || self.reclaimWithinCohort
+                    != ''Never'' && (!has(self.borrowWithinCohort) || self.borrowWithinCohort.policy
+                    == ''Never'')'
+                  message: fairSharing needs reclaimWithinCohort, and excludes borrowWithinCohort
               stopPolicy:
                 type: string
                 enum:
@@ -261,6 +302,69 @@ spec:
                     x-kubernetes-list-type: map
                     x-kubernetes-list-map-keys:
                     - name
+              admissionScope:
+                type: object
+                required:
+                - admissionMode
+                properties:
+                  admissionMode:
+                    type: string
+                    enum:
+                    - NoAdmissionFairSharing
+                    - UsageBasedAdmissionFairSharing
+                    description: Whether the LocalQueues' shares come before priority,
+                      or do not count.
+                description: Unset, priority comes first and the LocalQueues' shares
+                  decide among equals.
+              concurrentAdmissionPolicy:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: Not supported, and so refused.
+              allowedPriorityClasses:
+                type: array
+                items:
+                  type: string
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                maxItems: 64
+                description: Unset allows all. A job that names no class is always
+                  allowed.
+              allowedRecoveryModes:
+                type: array
+                items:
+                  type: string
+                  enum:
+                  - checkpoint
+                  - none
+                  - restart
+                minItems: 1
+                maxItems: 3
+                description: Unset allows all.
+              loanTermSeconds:
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+                description: How long others may keep what they borrow from this queue,
+                  once it needs it back.
+              victimProtection:
+                type: object
+                description: Limits on preempting or moving this queue's jobs.
+                properties:
+                  minRunSeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                  cooldownSeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: After a preemption, the same job is left alone for
+                      this long.
+                    default: 60
+                  maxPreemptionsPerHour:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
               reserveAfterSeconds:
                 type: integer
                 minimum: 0
@@ -291,6 +395,19 @@ spec:
                 minimum: 1
                 maximum: 2147483647
                 description: A job that has waited this long is deactivated.
+            x-kubernetes-validations:
+            - rule: has(self.cohortName) || !has(self.resourceGroups) || self.resourceGroups.all(g,
+                g.flavors.all(f, f.resources.all(r, !has(r.borrowingLimit) && !has(r.lendingLimit))))
+              message: borrowingLimit and lendingLimit need cohortName
+            - rule: '!has(self.concurrentAdmissionPolicy)'
+              message: concurrentAdmissionPolicy is not supported
+            - rule: '!has(self.loanTermSeconds) || has(self.cohortName)'
+              message: loanTermSeconds needs cohortName
+            - rule: '!has(self.defaultRunSeconds) || !has(self.maxRunSeconds) || self.defaultRunSeconds
+                <= self.maxRunSeconds'
+              message: defaultRunSeconds must not exceed maxRunSeconds
+            - rule: '!has(self.allowedRecoveryModes) || self.defaultRecovery in self.allowedRecoveryModes'
+              message: defaultRecovery must be one of allowedRecoveryModes
           status:
             type: object
             properties:
@@ -407,5 +524,25 @@ spec:
                 properties:
                   weightedShare:
                     type: integer
+                    description: Thousandths of the cohort's lendable quota that are
+                      borrowed, divided by the weight.
+                  usageMemory:
+                    type: object
+                    description: Past use. It decays by formula from `at`, so it is
+                      written only when `held` changes.
+                    required:
+                    - at
+                    properties:
+                      at:
+                        type: string
+                        format: date-time
+                      average:
+                        type: object
+                        additionalProperties:
+                          type: number
+                      held:
+                        type: object
+                        additionalProperties:
+                          type: integer
     subresources:
       status: {}

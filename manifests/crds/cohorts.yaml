@@ -62,6 +62,7 @@ spec:
                         maxLength: 317
                       minItems: 1
                       maxItems: 64
+                      x-kubernetes-list-type: set
                     flavors:
                       type: array
                       items:
@@ -125,6 +126,9 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       description: Tried in order.
+                  x-kubernetes-validations:
+                  - rule: self.flavors.all(f, size(f.resources) == size(self.coveredResources))
+                    message: each flavor must list exactly the coveredResources
                 maxItems: 16
                 description: Quota that the members share, on top of their own.
               fairSharing:
@@ -139,6 +143,10 @@ spec:
                     maxLength: 64
                     pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     default: '1'
+            x-kubernetes-validations:
+            - rule: has(self.parentName) || !has(self.resourceGroups) || self.resourceGroups.all(g,
+                g.flavors.all(f, f.resources.all(r, !has(r.borrowingLimit) && !has(r.lendingLimit))))
+              message: borrowingLimit and lendingLimit need parentName
           status:
             type: object
             properties:
@@ -177,5 +185,25 @@ spec:
                 properties:
                   weightedShare:
                     type: integer
+                    description: Thousandths of the cohort's lendable quota that are
+                      borrowed, divided by the weight.
+                  usageMemory:
+                    type: object
+                    description: Past use. It decays by formula from `at`, so it is
+                      written only when `held` changes.
+                    required:
+                    - at
+                    properties:
+                      at:
+                        type: string
+                        format: date-time
+                      average:
+                        type: object
+                        additionalProperties:
+                          type: number
+                      held:
+                        type: object
+                        additionalProperties:
+                          type: integer
     subresources:
       status: {}

@@ -199,5 +199,25 @@ spec:
                 properties:
                   weightedShare:
                     type: integer
+                    description: Thousandths of the cohort's lendable quota that are
+                      borrowed, divided by the weight.
+                  usageMemory:
+                    type: object
+                    description: Past use. It decays by formula from `at`, so it is
+                      written only when `held` changes.
+                    required:
+                    - at
+                    properties:
+                      at:
+                        type: string
+                        format: date-time
+                      average:
+                        type: object
+                        additionalProperties:
+                          type: number
+                      held:
+                        type: object
+                        additionalProperties:
+                          type: integer
     subresources:
       status: {}

@@ -93,7 +93,44 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 description: The Topology whose levels these nodes have.
+              largeJobPool:
+                type: object
+                description: Nodes of the flavor that are kept for large gangs.
+                required:
+                - nodeLabel
+                - minAccelerators
+                properties:
+                  nodeLabel:
+                    type: string
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?$
+                    description: The pool is the nodes that carry this label, with
+                      any value.
+                  minAccelerators:
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+                    description: A gang of at least this many is large.
+                  waitLimitSeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: A smaller job that has waited this long may use the
+                      pool too.
+                    default: 3600
             x-kubernetes-validations:
+            - rule: '!has(self.topologyName) || has(self.nodeLabels) && size(self.nodeLabels)
+                > 0'
+              message: topologyName needs at least one of nodeLabels
+            - rule: '!has(self.nodeTaints) || self.nodeTaints.all(t, t.effect in [''NoSchedule'',
+                ''PreferNoSchedule'', ''NoExecute''])'
+              message: the effect of each of nodeTaints must be NoSchedule, PreferNoSchedule
+                or NoExecute
+            - rule: '!has(self.tolerations) || self.tolerations.all(t, has(t.operator)
+                && t.operator == ''Exists'' ? !has(t.value) || t.value == '''' : has(t.key)
+                && t.key != '''' && (!has(t.operator) || t.operator in ['''', ''Equal'']))'
+              message: each of tolerations needs the operator Equal and a key, or
+                Exists and no value
             - rule: '!has(oldSelf.topologyName) || has(self.topologyName) && self.topologyName
                 == oldSelf.topologyName'
               message: topologyName is immutable
