@@ -24,6 +24,24 @@ PODSET_SLICE_REQUIRED_TOPOLOGY = f"{GROUP}/podset-slice-required-topology"
 PODSET_SLICE_SIZE = f"{GROUP}/podset-slice-size"
 PODSET_SLICE_CONSTRAINTS = f"{GROUP}/podset-slice-required-topology-constraints"
 PODSET_GROUP_NAME = f"{GROUP}/podset-group-name"
+JOB_COMPLETIONS_EQUAL_PARALLELISM = f"{GROUP}/job-completions-equal-parallelism"
+ELASTIC_JOB = f"{GROUP}/elastic-job"
+MANAGED_NAMESPACE = f"{GROUP}/managed"
+"""Label of a namespace: with "true", GPU pods there need a queue, and the LocalQueue `default` applies."""
+
+# Checkpoints, as annotations of a member pod.
+NOTICE = f"{GROUP}/stop-at"
+"""Set by the sidecar: the RFC 3339 time at which the gang will be stopped."""
+NOTICE_ACKNOWLEDGED = f"{GROUP}/stop-acknowledged"
+"""Set by the job, on a member or on itself, to the notice's value: it may be stopped now."""
+LAST_CHECKPOINT = f"{GROUP}/last-checkpoint"
+"""Set by the job, on a member or on itself: the RFC 3339 time of its last checkpoint."""
+
+# Set by the sidecar on jobs and Workloads.
+JOB_UID = f"{GROUP}/job-uid"
+"""Label of a Workload."""
+RELEASE = f"{GROUP}/release"
+"""Annotation of a job: the attempt under which it was resumed, and how to undo what that changed."""
 
 # Set by the sidecar on the pods of an admitted job.
 WORKLOAD = f"{GROUP}/workload"
@@ -36,6 +54,10 @@ ATTEMPT = f"{GROUP}/attempt"
 """Annotation: rises with each start of the gang, so pods can use it as a fencing token."""
 RANK = f"{GROUP}/rank"
 """Annotation: the pod's rank within its role, where the job kind gives it a stable one."""
+RANK_FROM = f"{GROUP}/rank-from"
+"""Annotation: how the rank follows from the labels that the job's controller sets."""
+DRAIN_REQUESTED = f"{GROUP}/drain-requested"
+"""Annotation: someone asked to evict this member, so its gang is to move."""
 
 GANG_GATE = f"{GROUP}/gang"
 """Scheduling gate: added by the sidecar, lifted by the extender when the pod may go to the barrier."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from kube.api.workload import PodSetUpdate
+from kube.api.workload import PodSetUpdate, WorkloadStatus
 from placement.protocol import Release, Resize, Secure
 
 
@@ -49,10 +49,24 @@ class Decision(Struct, frozen=True, omit_defaults=True, rename="camel"):
     flavors: tuple[str, ...] = ()
     quota_version: int = 0
     check_versions: dict[str, int] = {}
+    check: str = ""
+    """The check whose state changed."""
     warning: bool = False
     seconds: float | None = None
     """How long the wait, check or start-up that this decision ends has taken."""
     inputs: Any = None
+
+
+class Draft(Struct, frozen=True):
+    """A Workload's status as it is to be written. It shares nothing that the engine will change."""
+
+    revision: int
+    status: WorkloadStatus
+    active: bool
+    """The value for `spec.active`, to be written after the status."""
+    resource_version: str
+    done: bool
+    """Nothing is held any more, so the finalizer may go."""
 
 
 Effect = Ask | Store | Steer | Quarantine | Decision

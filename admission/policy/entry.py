@@ -32,6 +32,10 @@ class Entry(Struct):
     leaving: bool = False
     """Evicted, finished or given notice: its charge is about to return."""
     last_preempted_at: float | None = None
+    shrinking: bool = False
+    """Some of its members are about to leave."""
+    may_grow: bool = False
+    """It is elastic and running, and nothing else is changing its size or stopping it."""
 
     @property
     def uid(self) -> str:

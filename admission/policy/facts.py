@@ -19,6 +19,8 @@ class RunFacts(Struct, frozen=True):
     pods: int = 0
     """Pods of any attempt that may still hold capacity, terminating ones included."""
     pods_by_role: dict[str, int] = {}
+    bound: bool = False
+    """Some member of this attempt has been bound to a node, so work may have been done."""
     ready: bool = False
     """Every admitted member is ready or has succeeded."""
     reclaimable: dict[str, int] = {}

@@ -155,6 +155,26 @@ class AdmissionChecksStrategy(Part):
     admission_checks: Annotated[list[CheckRule], Meta(max_length=64), keyed_by("name")] = []
 
 
+class QueueLifecycle(Part):
+    """How long the queue's jobs may take to start, stop and recover, and how often they are retried."""
+
+    start_timeout_seconds: Positive = 1800
+    """A job whose pods, or autoscaled nodes, are not ready by then is stopped and retried."""
+    recovery_timeout_seconds: Positive = 1800
+    """The same for a job whose pods were ready and no longer are."""
+    checkpoint_grace_seconds: Count = 120
+    """The notice that a checkpointing job gets before it is stopped."""
+    lost_node_grace_seconds: Count = 120
+    """How long the members on a silent node are only unknown."""
+    retry_limit: Count = 10
+    """Retries of one job after lost nodes and timeouts. One more deactivates it."""
+    retries_per_hour: Positive = 120
+    """Retries of all the queue's jobs together. Further ones wait their turn."""
+    backoff_base_seconds: Count = 10
+    """The wait before a first retry. It doubles with each one, and is jittered."""
+    backoff_max_seconds: Count = 600
+
+
 class ClusterQueueSpec(Part):
     resource_groups: ResourceGroups = []
     cohort_name: Name | None = None
@@ -187,6 +207,7 @@ class ClusterQueueSpec(Part):
     """A job that declares more is rejected; one that declares nothing is stopped then."""
     max_wait_seconds: Positive | None = None
     """A job that has waited this long is deactivated."""
+    lifecycle: QueueLifecycle = field(default_factory=QueueLifecycle)
 
     rules = (
         _limits_need("cohortName"),

@@ -34,6 +34,7 @@ EVICTED = "Evicted"
 PREEMPTED = "Preempted"
 REQUEUED = "Requeued"
 FINISHED = "Finished"
+DEACTIVATION_TARGET = "DeactivationTarget"
 
 
 class PodSet(Part):
@@ -143,12 +144,65 @@ class AdmissionCheckState(Part):
     attempt: int = 0
     """Set by Muster. A result that names another attempt is ignored."""
     version: int = 0
-    """Rises with each accepted result. A result that names a lower one is ignored."""
+    """Rises with each accepted change of state. A result that names a lower one is ignored."""
+
+
+class AcceptedCheck(Part):
+    """A check as Muster last wrote it. What differs in `admissionChecks` is therefore a result."""
+
+    name: str
+    state: CheckState
+    version: int
+    since: Time
+    retry_count: int = 0
 
 
 class RequeueState(Part):
     count: int = 0
+    """Retries spent."""
     requeue_at: Time | None = None
+    rollbacks: int = 0
+    """Starts in a row that were undone through no fault of the job."""
+
+
+class Notice(Part):
+    """The job is about to be stopped, and should write a checkpoint."""
+
+    deadline: Time
+    reason: str
+    message: str
+    preemption: str = ""
+    """The reason of the Preempted condition to come."""
+    beneficiary: str = ""
+    """The UID of the Workload for which it makes room."""
+
+
+class Resizing(Part):
+    """The job runs with fewer pods than it is charged for, until checks pass or spare pods are gone."""
+
+    kind: Literal["Growing", "Shrinking"]
+    counts: dict[str, int]
+
+
+class PlannedEviction(Part):
+    uid: str
+    attempt: int
+    reason: str
+    message: str
+    keep: dict[str, int] = {}
+    move: Claim | None = None
+
+
+class HistoryEntry(Part):
+    time: Time
+    action: str
+    reason: str
+    attempt: int
+    message: str = ""
+    actor: str = "muster"
+    flavors: tuple[str, ...] = ()
+    quota_version: int = 0
+    check_versions: dict[str, int] = {}
 
 
 class ReclaimablePods(Part):
@@ -167,6 +221,25 @@ class WorkloadStatus(Part):
     requeue_state: RequeueState | None = None
     reclaimable_pods: list[ReclaimablePods] = []
     accumulated_past_execution_time_seconds: int = 0
+    accepted_checks: Annotated[list[AcceptedCheck], OPAQUE] = []
+    queued_at: Time | None = None
+    """Its place in time, once a retry has moved that from its creation."""
+    waiting_since: Time | None = None
+    """When it last stopped running or was reactivated. The maximum wait counts from here, or from creation."""
+    wait_alerted: bool = False
+    last_preempted_at: Time | None = None
+    notice: Annotated[Notice | None, OPAQUE] = None
+    resizing: Annotated[Resizing | None, OPAQUE] = None
+    evictions: Annotated[list[PlannedEviction], OPAQUE] = []
+    """Who must leave for its claim. Stored before any of them is touched."""
+    unknown_nodes: dict[str, Time] = {}
+    """Since when each silent node's members have been unknown."""
+    forced_release: str = ""
+    """The last request of `muster release --force` that was audited."""
+    history: Annotated[list[HistoryEntry], OPAQUE] = []
+    """The latest decisions, oldest first."""
+    epoch: int = 0
+    """Of the leader that wrote this status."""
 
 
 class Workload(Object):

@@ -395,6 +395,64 @@ spec:
                 minimum: 1
                 maximum: 2147483647
                 description: A job that has waited this long is deactivated.
+              lifecycle:
+                type: object
+                description: How long the queue's jobs may take to start, stop and
+                  recover, and how often they are retried.
+                properties:
+                  startTimeoutSeconds:
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+                    description: A job whose pods, or autoscaled nodes, are not ready
+                      by then is stopped and retried.
+                    default: 1800
+                  recoveryTimeoutSeconds:
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+                    description: The same for a job whose pods were ready and no longer
+                      are.
+                    default: 1800
+                  checkpointGraceSeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: The notice that a checkpointing job gets before it
+                      is stopped.
+                    default: 120
+                  lostNodeGraceSeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: How long the members on a silent node are only unknown.
+                    default: 120
+                  retryLimit:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: Retries of one job after lost nodes and timeouts.
+                      One more deactivates it.
+                    default: 10
+                  retriesPerHour:
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+                    description: Retries of all the queue's jobs together. Further
+                      ones wait their turn.
+                    default: 120
+                  backoffBaseSeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    description: The wait before a first retry. It doubles with each
+                      one, and is jittered.
+                    default: 10
+                  backoffMaxSeconds:
+                    type: integer
+                    minimum: 0
+                    maximum: 2147483647
+                    default: 600
             x-kubernetes-validations:
             - rule: has(self.cohortName) || !has(self.resourceGroups) || self.resourceGroups.all(g,
                 g.flavors.all(f, f.resources.all(r, !has(r.borrowingLimit) && !has(r.lendingLimit))))

@@ -341,8 +341,8 @@ spec:
                         is ignored.
                     version:
                       type: integer
-                      description: Rises with each accepted result. A result that
-                        names a lower one is ignored.
+                      description: Rises with each accepted change of state. A result
+                        that names a lower one is ignored.
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - name
@@ -430,9 +430,14 @@ spec:
                 properties:
                   count:
                     type: integer
+                    description: Retries spent.
                   requeueAt:
                     type: string
                     format: date-time
+                  rollbacks:
+                    type: integer
+                    description: Starts in a row that were undone through no fault
+                      of the job.
               reclaimablePods:
                 type: array
                 items:
@@ -447,5 +452,57 @@ spec:
                       type: integer
               accumulatedPastExecutionTimeSeconds:
                 type: integer
+              acceptedChecks:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              queuedAt:
+                type: string
+                format: date-time
+                description: Its place in time, once a retry has moved that from its
+                  creation.
+              waitingSince:
+                type: string
+                format: date-time
+                description: When it last stopped running or was reactivated. The
+                  maximum wait counts from here, or from creation.
+              waitAlerted:
+                type: boolean
+              lastPreemptedAt:
+                type: string
+                format: date-time
+              notice:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              resizing:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              evictions:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Who must leave for its claim. Stored before any of them
+                  is touched.
+              unknownNodes:
+                type: object
+                additionalProperties:
+                  type: string
+                  format: date-time
+                description: Since when each silent node's members have been unknown.
+              forcedRelease:
+                type: string
+                description: The last request of `muster release --force` that was
+                  audited.
+              history:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: The latest decisions, oldest first.
+              epoch:
+                type: integer
+                description: Of the leader that wrote this status.
     subresources:
       status: {}
