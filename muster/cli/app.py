@@ -1,4 +1,4 @@
-"""Finds the command that was asked for and imports only that one, so that help and small commands start fast."""
+"""Imports only the command that was asked for, so that help and small commands start fast."""
 
 import sys
 from importlib import import_module

@@ -1,0 +1,31 @@
+# For operators who own their control plane and add the extender to its kube-scheduler. An extender serves every
+# profile, so all scheduling stops while it is down: run it as a static Pod, which needs no scheduler to start.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection:
+  kubeconfig: /etc/kubernetes/scheduler.conf
+  qps: 500
+  burst: 1000
+profiles:
+  - schedulerName: default-scheduler
+  - schedulerName: muster
+    # Sampling happens before the extender is asked, and would hide most planned nodes from it.
+    percentageOfNodesToScore: 100
+    pluginConfig:
+      - name: NodeResourcesFit
+        args:
+          scoringStrategy:
+            type: MostAllocated
+# scheduler.yaml says why there are two entries, and why neither has `ignorable` or `managedResources`.
+extenders:
+  - urlPrefix: http://127.0.0.1:8888
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    preemptVerb: preempt
+    weight: 150
+    nodeCacheCapable: true
+    httpTimeout: 10s
+  - urlPrefix: http://127.0.0.1:8888
+    bindVerb: bind
+    nodeCacheCapable: true
+    httpTimeout: 15m

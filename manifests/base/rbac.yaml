@@ -1,0 +1,150 @@
+# What Muster's own Pod may do. The sandbox runs its three processes under exactly these rules.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster
+  namespace: muster-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-extender
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces, persistentvolumes, persistentvolumeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [muster.dev]
+    resources: [reservations]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [muster.dev]
+    resources: [podgroups, topologies]
+    verbs: [get, list, watch]
+  - apiGroups: [muster.dev]
+    resources: [podgroups/status, reservations/status]
+    verbs: [update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-admission
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces, limitranges, resourcequotas]
+    verbs: [get, list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [update, patch]
+  - apiGroups: [muster.dev]
+    resources: [workloads, podgroups]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [muster.dev]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - reservations
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+    verbs: [get, list, watch]
+  - apiGroups: [muster.dev]
+    resources:
+      - admissionchecks/status
+      - clusterqueues/status
+      - cohorts/status
+      - localqueues/status
+      - workloads/status
+    verbs: [update, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [muster]
+    verbs: [get, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster
+  namespace: muster-system
+rules:
+  # Kubernetes cannot limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [muster-admission, muster-extender, muster-scheduler]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [muster-webhook-cert]
+    verbs: [get, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster
+  namespace: muster-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster}
+subjects: [{kind: ServiceAccount, name: muster, namespace: muster-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-extender
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "muster-extender"}
+subjects: [{kind: ServiceAccount, name: muster, namespace: muster-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-admission
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "muster-admission"}
+subjects: [{kind: ServiceAccount, name: muster, namespace: muster-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-kube-scheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects: [{kind: ServiceAccount, name: muster, namespace: muster-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-volume-scheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects: [{kind: ServiceAccount, name: muster, namespace: muster-system}]

@@ -1,0 +1,120 @@
+"""Plays all kubelets from two watches. A pod costs one write to start, one to end, and nothing in between."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from kube.backoff import Backoff
+from kube.client import ApiError, Client
+from kube.informer import Informer
+from kube.resources import NODES, PODS
+from muster.sandbox.kubelet.records import Node, Pod, read_node, read_pod, refusal
+from muster.sandbox.kubelet.script import State, state_at, status
+
+_WRITERS = 16
+
+
+@dataclass(slots=True)
+class _Run:
+    pod: Pod
+    state: State
+    reported: State
+    started: float | None = None
+    deleted: float | None = None
+    timer: asyncio.TimerHandle | None = None
+    queued: bool = False
+
+
+class Fleet:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._nodes = Informer(client, NODES, read_node, self._node_changed)
+        self._pods = Informer(client, PODS, read_pod, self._pod_changed, field_selector="spec.nodeName!=")
+        self._runs: defaultdict[str, dict[str, _Run]] = defaultdict(dict)  # node -> pod UID -> run
+        self._writes: asyncio.Queue[Callable[[], Awaitable[object]]] = asyncio.Queue()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(_WRITERS):
+                tasks.create_task(self._write_for_ever())
+            # Pods first, so that after a restart those that run are counted before a new one is admitted.
+            tasks.create_task(self._pods.run())
+            await self._pods.synced.wait()
+            tasks.create_task(self._nodes.run())
+
+    def _node_changed(self, name: str, old: Node | None, new: Node | None) -> None:
+        if new and new.taint_patch:
+            self._writes.put_nowait(partial(self._client.patch, NODES, name, new.taint_patch))
+        if new and new.ready and not (old and old.ready):
+            for run in self._runs[name].values():
+                self._advance(run)
+
+    def _pod_changed(self, _key: str, old: Pod | None, pod: Pod | None) -> None:
+        if pod is None:
+            if old and (timer := self._runs[old.node].pop(old.uid).timer):
+                timer.cancel()
+            return
+        stored = State(pod.phase, ready=pod.phase == "Running")
+        run = self._runs[pod.node].setdefault(pod.uid, _Run(pod, stored, stored))
+        run.pod = pod
+        if stored.ended:
+            run.state = run.reported = stored
+        if pod.phase == "Running" and run.started is None:
+            run.started = time.time()
+        if pod.grace is not None and run.deleted is None:
+            run.deleted = time.time()
+        self._advance(run)
+
+    def _advance(self, run: _Run) -> None:
+        """Decides at once, in the order of events, so that two pods never both get a node's last room."""
+        pod, now = run.pod, time.time()
+        if run.timer:
+            run.timer.cancel()
+            run.timer = None
+        node = self._nodes.items.get(pod.node)
+        if node is None or not node.ready:
+            return
+        if run.started is None and not run.state.ended:
+            others = self._runs[pod.node].values()
+            neighbours = [other.pod for other in others if other.started and not other.state.ended]
+            run.state, run.started = refusal(pod, node, neighbours) or run.state, now
+        if run.started and not run.state.ended:
+            run.state, changes = state_at(pod.script, run.started, run.deleted, pod.grace or 0, now)
+            if changes < math.inf:
+                run.timer = asyncio.get_running_loop().call_later(changes - now + 0.001, self._advance, run)
+        if not run.queued and (run.state != run.reported or (run.state.ended and pod.grace)):
+            run.queued = True
+            self._writes.put_nowait(partial(self._report, run))
+
+    async def _report(self, run: _Run) -> None:
+        pod = run.pod
+        while (state := run.state) != run.reported:
+            patch = {
+                "metadata": {"uid": pod.uid},
+                "status": status(state, pod.containers, run.started or 0, time.time()),
+            }
+            await self._client.patch(
+                PODS, pod.name, patch, pod.namespace, subresource="status", kind="strategic-merge"
+            )
+            if not run.reported.ended:
+                run.reported = state
+        if state.ended and run.pod.grace:
+            await self._client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, grace_seconds=0)
+        run.queued = False
+
+    async def _write_for_ever(self) -> None:
+        backoff = Backoff()
+        while True:
+            write = await self._writes.get()
+            try:
+                await write()
+                backoff.reset()
+            except ApiError as error:
+                # Any other refusal means that the object is gone or has changed, which its watch will tell.
+                if error.transient or error.status in (401, 403):
+                    await backoff.pause()
+                    self._writes.put_nowait(write)

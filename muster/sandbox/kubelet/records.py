@@ -1,0 +1,82 @@
+"""The little that a simulated kubelet keeps of each Pod and Node."""
+
+import sys
+from typing import NamedTuple
+
+from kube.quantity import amounts
+from kube.requests import is_sidecar, pod_requests
+from kube.resources import Json
+from muster.sandbox.kubelet.script import REFUSE_PODS, Containers, Script, State, read_script
+from placement.model import PODS, Resources
+
+_CONDITION_TAINTS = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kubernetes.io/unreachable"}
+
+
+class Pod(NamedTuple):
+    uid: str
+    namespace: str
+    name: str
+    node: str
+    phase: str
+    requests: Resources
+    containers: Containers
+    script: Script
+    grace: int | None
+    """Set once the pod is being deleted; 0 when only finalizers keep it."""
+
+
+class Node(NamedTuple):
+    ready: bool
+    allocatable: Resources
+    refuses_pods: bool
+    taint_patch: Json | None
+    """Brings the taints in line with readiness, as the node lifecycle controller would."""
+
+
+def read_pod(raw: Json) -> Pod:
+    metadata, spec = raw["metadata"], raw["spec"]
+    init = spec.get("initContainers", [])
+    main, before = (tuple((c["name"], c["image"]) for c in group) for group in (spec["containers"], init))
+    return Pod(
+        metadata["uid"],
+        sys.intern(metadata["namespace"]),
+        metadata["name"],
+        sys.intern(spec["nodeName"]),
+        raw["status"]["phase"],
+        pod_requests(spec) | {PODS: 1},
+        Containers(main, before, tuple(c["name"] for c in init if is_sidecar(c))),
+        read_script(metadata.get("annotations", {})),
+        metadata.get("deletionGracePeriodSeconds"),
+    )
+
+
+def read_node(raw: Json) -> Node:
+    metadata, status = raw["metadata"], raw["status"]
+    readiness = next((c["status"] for c in status.get("conditions", []) if c["type"] == "Ready"), "False")
+    taints = raw["spec"].get("taints", [])
+    wanted = _CONDITION_TAINTS.get(readiness)
+    patch = None
+    if {taint["key"] for taint in taints} & set(_CONDITION_TAINTS.values()) != {wanted} - {None}:
+        taints = [taint for taint in taints if taint["key"] not in _CONDITION_TAINTS.values()]
+        taints += [{"key": wanted, "effect": effect} for effect in ("NoSchedule", "NoExecute") if wanted]
+        patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "spec": {"taints": taints}}
+    refuses = metadata.get("annotations", {}).get(REFUSE_PODS) == "true"
+    return Node(readiness == "True", amounts(status.get("allocatable")), refuses, patch)
+
+
+def refusal(pod: Pod, node: Node, neighbours: list[Pod]) -> State | None:
+    """Why a kubelet would not run the pod beside those that it runs already."""
+    if pod.script.problem:
+        return State("Failed", reason="InvalidSandboxAnnotation", message=pod.script.problem)
+    if node.refuses_pods:
+        message = f"Pod was rejected: the node has the annotation {REFUSE_PODS}"
+        return State("Failed", reason="UnexpectedAdmissionError", message=message)
+    for resource, asked in pod.requests.items():
+        used = sum(other.requests.get(resource, 0) for other in neighbours)
+        if used + asked > (capacity := node.allocatable.get(resource, 0)):
+            message = (
+                f"Pod was rejected: Node didn't have enough resource: {resource}, "
+                f"requested: {asked}, used: {used}, capacity: {capacity}"
+            )
+            return State("Failed", reason=f"OutOf{resource}", message=message)
+    return None

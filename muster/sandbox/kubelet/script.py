@@ -1,0 +1,121 @@
+"""What a simulated pod does and when, as its annotations direct, and the status that reports it."""
+
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from kube.keys import GROUP
+from kube.resources import Json
+
+RUNTIME = f"{GROUP}/sandbox-runtime"
+EXIT_CODE = f"{GROUP}/sandbox-exit-code"
+READY_AFTER = f"{GROUP}/sandbox-ready-after"
+TERMINATION = f"{GROUP}/sandbox-termination"
+REFUSE_PODS = f"{GROUP}/sandbox-refuse-pods"
+
+_KILLED_BY_SIGTERM, _KILLED_BY_SIGKILL = 143, 137
+
+
+class Script(NamedTuple):
+    runtime: float = math.inf
+    exit_code: int = 0
+    ready_after: float = 0
+    termination: float = 0
+    # Why the annotations cannot be followed, in which case the pod is refused.
+    problem: str = ""
+
+
+class State(NamedTuple):
+    phase: str
+    ready: bool = False
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+class Containers(NamedTuple):
+    """Names and images."""
+
+    main: tuple[tuple[str, str], ...]
+    init: tuple[tuple[str, str], ...]
+    sidecars: tuple[str, ...]
+
+
+def read_script(annotations: Mapping[str, str]) -> Script:
+    try:
+        code = annotations.get(EXIT_CODE, "0").strip()
+        if not (code.isascii() and code.isdigit() and int(code) < 256):
+            raise ValueError(f"{EXIT_CODE} is {code!r}; write a number from 0 to 255")
+        runtime = _seconds(annotations, RUNTIME, 0 if EXIT_CODE in annotations else math.inf)
+        return Script(
+            runtime, int(code), _seconds(annotations, READY_AFTER), _seconds(annotations, TERMINATION)
+        )
+    except ValueError as error:
+        return Script(problem=str(error))
+
+
+def _seconds(annotations: Mapping[str, str], key: str, default: float = 0) -> float:
+    text = annotations.get(key, str(default)).strip()
+    try:
+        seconds = math.inf if text == "never" else float(text.removesuffix("s"))
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise ValueError(f"{key} is {text!r}; write a number of seconds, or never")
+    return seconds
+
+
+def state_at(
+    script: Script, started: float, deleted: float | None, grace: float, now: float
+) -> tuple[State, float]:
+    """The state of a started pod, and when it next changes."""
+    end, code = started + script.runtime, script.exit_code
+    if deleted is not None and (stopped := deleted + min(script.termination, grace)) < end:
+        end, code = stopped, _KILLED_BY_SIGKILL if script.termination > grace else _KILLED_BY_SIGTERM
+    if now >= end:
+        return State("Failed" if code else "Succeeded", exit_code=code), math.inf
+    ready_at = started + script.ready_after
+    return State("Running", ready=now >= ready_at), end if now >= ready_at else min(end, ready_at)
+
+
+def status(state: State, containers: Containers, started: float, now: float) -> Json:
+    """A strategic merge patch for the pod's status."""
+    if state.reason:
+        return {"phase": state.phase, "reason": state.reason, "message": state.message}
+    start, moment = _stamp(started), _stamp(now)
+
+    def ended(code: int, at: str) -> Json:
+        reason = "Error" if code else "Completed"
+        return {"terminated": {"exitCode": code, "reason": reason, "startedAt": start, "finishedAt": at}}
+
+    def report(name: str, image: str, lasts: bool) -> Json:
+        doing = ended(state.exit_code, moment) if state.ended else {"running": {"startedAt": start}}
+        return {
+            "name": name,
+            "image": image,
+            "imageID": "",
+            "restartCount": 0,
+            "ready": state.ready or not lasts,
+            "started": lasts and not state.ended,
+            "state": doing if lasts else ended(0, start),
+        }
+
+    conditions = [{"type": "Initialized", "status": "True", "lastTransitionTime": start}]
+    for kind in ("ContainersReady", "Ready"):
+        conditions.append({"type": kind, "status": str(state.ready), "lastTransitionTime": moment})
+    return {
+        "phase": state.phase,
+        "startTime": start,
+        "conditions": conditions,
+        "containerStatuses": [report(name, image, True) for name, image in containers.main],
+        "initContainerStatuses": [report(n, image, n in containers.sidecars) for n, image in containers.init],
+    }
+
+
+def _stamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,74 @@
+"""Fixtures for the tests that need a control plane; tests/harness holds the parts."""
+
+import os
+import shlex
+from contextlib import ExitStack
+
+import pytest
+
+from tests.harness.cluster import Cluster
+from tests.harness.sandbox import Sandbox
+from tests.harness.watcher import Watcher
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sandbox(*arguments): run in a sandbox started with these arguments")
+    config.addinivalue_line(
+        "markers", "unwatched: the test breaks an invariant on purpose, so do not judge it"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.is_relative_to(config.rootpath / "tests" / "e2e"):
+            item.add_marker(pytest.mark.e2e)
+
+
+@pytest.fixture(scope="session")
+def sandboxes(tmp_path_factory):
+    """Starts a sandbox when its arguments are first asked for. The plain one and the latest other stay up."""
+    running = {}
+    extra = shlex.split(os.environ.get("MUSTER_TEST_SANDBOX", ""))
+
+    def get(arguments):
+        if arguments not in running:
+            for other in [key for key in running if key and arguments]:
+                running.pop(other)[1].close()
+            stack = ExitStack()
+            started = stack.enter_context(Sandbox(tmp_path_factory.mktemp("sandbox"), *extra, *arguments))
+            running[arguments] = (started, stack)
+        return running[arguments][0]
+
+    yield get
+    for _, stack in running.values():
+        stack.close()
+
+
+@pytest.fixture
+def sandbox(request, sandboxes):
+    marker = request.node.get_closest_marker("sandbox")
+    return sandboxes(marker.args if marker else ())
+
+
+@pytest.fixture
+def watcher(sandbox):
+    with Watcher(sandbox) as watching:
+        yield watching
+
+
+@pytest.fixture
+def cluster(sandbox, watcher):
+    with Cluster(sandbox) as own:
+        yield own
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """The watcher's verdict is part of the test, and is given before any fixture cleans up."""
+    result = yield
+    if "cluster" in pyfuncitem.funcargs and not pyfuncitem.get_closest_marker("unwatched"):
+        own = pyfuncitem.funcargs["cluster"]
+        violations = pyfuncitem.funcargs["watcher"].violations()
+        assert not violations, "\n".join(["The watcher saw:", *violations, own.report()])
+    return result

@@ -1,0 +1,238 @@
+"""Replays a history of API changes and names every broken promise. It imports nothing of Muster's."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from tests.harness import quota_rules
+from tests.harness.amounts import amounts, pod_requests
+from tests.harness.api import is_true
+
+# Kubernetes has no write that is conditional on other objects, so a decision may cross a change this recent.
+RACE_SECONDS = 2.0
+
+
+@dataclass
+class Gang:
+    """One attempt of a Workload, or one generation of a PodGroup."""
+
+    ever_bound: int = 0
+    standing: dict = field(
+        default_factory=dict
+    )  # pod UID -> {(role, topology key): domain when it was bound}
+
+
+def _user_key(entries, name):
+    return entries.get(f"muster.dev/{name}") or entries.get(f"kueue.x-k8s.io/{name}")
+
+
+def _key(obj):
+    return obj["metadata"].get("namespace"), obj["metadata"]["name"]
+
+
+def _attempt(workload):
+    return workload["metadata"]["uid"], workload.get("status", {}).get("attempt", 1)
+
+
+class Judge:
+    def __init__(self, history, queueing=True):
+        self.broken = []
+        self._queueing = queueing
+        self._objects = defaultdict(dict)
+        self._occupants = defaultdict(dict)  # node -> pod UID -> (requests, when Muster must know of it)
+        self._gangs = defaultdict(Gang)
+        self._gang_of = {}
+        self._usage = Counter()
+        self._quota_changed_at = 0
+        self._admitted, self._committed, self._released = set(), set(), set()
+        self._workload_of = {}
+        self._gap_at = 0
+        for change in history:
+            self._replay(change)
+
+    def _replay(self, change):
+        known = self._objects[change.kind]
+        before = known.pop(_key(change.obj), None)
+        if before and before["metadata"]["uid"] != change.obj["metadata"]["uid"]:
+            before = None
+        if not change.deleted:
+            known[_key(change.obj)] = change.obj
+        if change.listed and change.kind not in ("Node", "ClusterQueue", "Cohort"):
+            self._gap_at = change.at
+        if change.kind in ("ClusterQueue", "Cohort"):
+            if before and (change.deleted or before.get("spec") != change.obj.get("spec")):
+                self._quota_changed_at = change.at
+        elif change.kind == "Reservation":
+            spec = change.obj["spec"]
+            if spec.get("committed"):
+                self._committed.add((spec["gangUID"], spec["attempt"]))
+        elif handle := {"Pod": self._pod, "Job": self._job, "Workload": self._workload}.get(change.kind):
+            handle(change, before)
+
+    def _complain(self, change, text):
+        """Around a gap in the record, order is uncertain, and only lasting damage is judged."""
+        if not change.listed and change.at - self._gap_at > RACE_SECONDS:
+            self.broken.append(f"{text} (at revision {change.revision})")
+
+    def _pod(self, change, before):
+        pod, uid = change.obj, change.obj["metadata"]["uid"]
+        if not (node := pod["spec"].get("nodeName")):
+            return
+        over = change.deleted or pod["status"]["phase"] in ("Succeeded", "Failed")
+        if not (before and before["spec"].get("nodeName")):
+            by_muster = pod["spec"]["schedulerName"] == "muster" and before is not None
+            known_from = change.at if by_muster else change.at + RACE_SECONDS
+            self._occupants[node][uid] = (pod_requests(pod["spec"]), known_from)
+            if by_muster:
+                self._check_room(change, node)
+            if by_muster or change.listed:
+                self._join_gang(change, node)
+        if over:
+            self._occupants[node].pop(uid, None)
+        if (over or "deletionTimestamp" in pod["metadata"]) and uid in self._gang_of:
+            self._gangs[self._gang_of[uid]].standing.pop(uid, None)
+
+    def _check_room(self, change, name):
+        if node := self._objects["Node"].get((None, name)):
+            room = amounts(node["status"].get("allocatable"))
+            used = sum(
+                (asked for asked, since in self._occupants[name].values() if since <= change.at), Counter()
+            )
+            for resource in self._occupants[name][change.obj["metadata"]["uid"]][0].keys() & room.keys():
+                if used[resource] > room[resource]:
+                    self._complain(
+                        change, f"node over its limit: {name} has too little {resource} for its pods"
+                    )
+
+    def _join_gang(self, change, node):
+        metadata = change.obj["metadata"]
+        labels, notes = metadata.get("labels", {}), metadata.get("annotations", {})
+        for kind, label in (("Workload", "muster.dev/workload"), ("PodGroup", "muster.dev/pod-group")):
+            if owner := self._objects[kind].get((metadata["namespace"], labels.get(label))):
+                break
+        else:
+            return
+        attempt = int(notes.get("muster.dev/attempt", 1))
+        name = f"{kind} {owner['metadata']['name']}"
+        if kind == "Workload" and (owner["metadata"]["uid"], attempt) not in self._admitted:
+            self._complain(
+                change, f"unsafe release: {metadata['name']} was bound, but {name} is not admitted"
+            )
+        place = self._objects["Node"].get((None, node), {}).get("metadata", {}).get("labels", {})
+        domains = {scope: place.get(scope[1]) for scope in self._required(owner, notes)}
+        identity = self._gang_of[metadata["uid"]] = (kind, _key(owner), owner["metadata"]["uid"], attempt)
+        gang = self._gangs[identity]
+        for scope, domain in domains.items():
+            spans = {domain, *(others[scope] for others in gang.standing.values() if scope in others)}
+            if len(spans) > 1 or domain is None:
+                self.broken.append(f"split gang: {name} has members in {scope[1]} {sorted(map(str, spans))}")
+        gang.ever_bound += 1
+        gang.standing[metadata["uid"]] = domains
+
+    def _required(self, owner, pod_notes):
+        """(role or None, node label) for each topology that the user's own objects require."""
+        namespace = owner["metadata"]["namespace"]
+        references = owner["metadata"].get("ownerReferences", [])
+        sources = [
+            owner,
+            *filter(None, (self._objects["Job"].get((namespace, r["name"])) for r in references)),
+        ]
+        keys = [
+            _user_key(source["metadata"].get("annotations", {}), "required-topology") for source in sources
+        ]
+        keys += [entry["key"] for entry in owner["spec"].get("schedulingConstraints", {}).get("topology", [])]
+        role = pod_notes.get("muster.dev/pod-set")
+        scopes = [(None, key) for key in keys] + [
+            (role, role and _user_key(pod_notes, "podset-required-topology"))
+        ]
+        return [scope for scope in scopes if scope[1]]
+
+    def _workload(self, change, before):
+        workload, name = change.obj, change.obj["metadata"]["name"]
+        for owner in workload["metadata"].get("ownerReferences", []):
+            self._workload_of[owner["uid"]] = workload
+        if is_true(workload, "Admitted") and _attempt(workload) not in self._admitted:
+            self._admitted.add(_attempt(workload))
+            for check in workload["status"].get("admissionChecks", []):
+                if check["state"] != "Ready":
+                    self._complain(
+                        change, f"unsafe release: {name} admitted with {check['name']} {check['state']}"
+                    )
+        old = quota_rules.held(before) if before else Counter()
+        new = Counter() if change.deleted else quota_rules.held(workload)
+        self._usage.subtract(old)
+        self._usage.update(new)
+        if change.at - self._quota_changed_at > RACE_SECONDS and not self._was_running(workload):
+            specs = [
+                {key[1]: obj.get("spec", {}) for key, obj in self._objects[kind].items()}
+                for kind in ("ClusterQueue", "Cohort")
+            ]
+            for key in new - old:
+                if excess := quota_rules.excess(key, self._usage, *specs):
+                    self._complain(change, f"quota over its limit: {excess} once {name} holds its share")
+
+    def _was_running(self, workload):
+        """A job that is adopted while it runs is charged even beyond its queue's quota."""
+        namespace = workload["metadata"]["namespace"]
+        owners = workload["metadata"].get("ownerReferences", [])
+        jobs = [self._objects["Job"].get((namespace, owner["name"])) for owner in owners]
+        return (
+            any(job and not job["spec"].get("suspend") for job in jobs)
+            and _attempt(workload) not in self._released
+        )
+
+    def _job(self, change, before):
+        job, name = change.obj, change.obj["metadata"]["name"]
+        queued = self._queueing and _user_key(job["metadata"].get("labels", {}), "queue-name")
+        starts = not job["spec"].get("suspend") and (before is None or before["spec"].get("suspend"))
+        owners = job["metadata"].get("ownerReferences", [])
+        if not (queued and starts) or change.deleted or any(owner["kind"] != "CronJob" for owner in owners):
+            return
+        workload = self._workload_of.get(job["metadata"]["uid"])
+        if workload is None:
+            self._complain(change, f"unsafe release: Job {name} may make pods, but has no Workload")
+            return
+        notes = job["spec"]["template"].get("metadata", {}).get("annotations", {})
+        uid, current = _attempt(workload)
+        attempt = (uid, int(notes.get("muster.dev/attempt", current)))
+        if attempt not in self._admitted:
+            self._complain(change, f"unsafe release: Job {name} may make pods, but is not admitted")
+        elif attempt not in self._committed:
+            self._complain(
+                change, f"unsafe release: Job {name} may make pods, but no Reservation is committed"
+            )
+        elif attempt in self._released:
+            self._complain(change, f"double release: Job {name} was resumed twice in attempt {attempt[1]}")
+        self._released.add(attempt)
+
+    def unsettled(self):
+        """What is wrong in the final state, though it would be right as a passing one."""
+        return [*self._partial_gangs(), *self._leaked_reservations()]
+
+    def _owner(self, kind, key, uid):
+        owner = self._objects[kind].get(key)
+        return owner if owner and owner["metadata"]["uid"] == uid else None
+
+    def _partial_gangs(self):
+        for (kind, key, uid, _), gang in self._gangs.items():
+            if gang.standing and (owner := self._owner(kind, key, uid)) and gang.ever_bound < _minimum(owner):
+                yield f"partly bound gang: {kind} {key[1]} has {gang.ever_bound} of {_minimum(owner)} bound"
+
+    def _leaked_reservations(self):
+        present = {uid for occupants in self._occupants.values() for uid in occupants}
+        occupied = {identity[2] for uid, identity in self._gang_of.items() if uid in present}
+        for (namespace, name), reservation in self._objects["Reservation"].items():
+            spec = reservation["spec"]
+            owner = self._owner(spec["gangKind"], (namespace, spec["gangName"]), spec["gangUID"])
+            ended = owner is None or is_true(owner, "Finished")
+            superseded = not ended and spec["gangKind"] == "Workload" and _attempt(owner)[1] > spec["attempt"]
+            if (ended or superseded) and spec["gangUID"] not in occupied:
+                yield f"leaked Reservation: {name} holds nodes for an attempt that is over"
+
+
+def _minimum(owner):
+    if "podSets" not in owner["spec"]:
+        return owner["spec"].get("schedulingPolicy", {}).get("gang", {}).get("minCount", 1)
+    status = owner.get("status", {})
+    done = sum(entry["count"] for entry in status.get("reclaimablePods", []))
+    roles = [role for role in owner["spec"]["podSets"] if not role.get("stage")]
+    return sum(role.get("minCount") or role["count"] for role in roles) - done
