@@ -1,21 +1,20 @@
 """`muster sandbox`: a real control plane with Muster and fake GPU nodes, on loopback."""
 
-import asyncio
-import shlex
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 import uvloop
 
 from kube import logs
-from kube.client import ApiError, Client
+from kube.client import ApiError
 from kube.files import FileError
 from muster import shipped
 from muster.cli.common import fail, reporting
-from muster.sandbox import folder, nodes, objects, startup, tools
+from muster.sandbox import folder, nodes, startup, tools
 from muster.sandbox.errors import SandboxError
+from muster.sandbox.guide import Guide
 from muster.sandbox.options import Options, Without
 from muster.tables import TableError
 
@@ -25,8 +24,8 @@ _DEFAULT_RACKS = 4
 _TESTING = "For tests, drills and benchmarks"
 
 
-def _testing(help_text: str, *names: str, **settings: object) -> object:
-    return typer.Option(*names, help=help_text, rich_help_panel=_TESTING, **settings)  # type: ignore[call-overload]
+def _testing(help_text: str, *names: str, **settings: Any) -> object:
+    return typer.Option(*names, help=help_text, rich_help_panel=_TESTING, **settings)
 
 
 @app.command()
@@ -110,17 +109,13 @@ def sandbox(
         with folder.hold(directory) as home:
             home.prepare(resume)
             print(f"Starting the sandbox in {home.path}", flush=True)
-            began = time.monotonic()
-
-            async def use(client: Client) -> None:
-                await objects.create_all(client, machines)
-                print(
-                    f"Up after {time.monotonic() - began:.0f} s with {len(machines)} nodes. {assumed}",
-                    flush=True,
-                )
-                home.ready.touch()
-                if not once:
-                    print(f"  export KUBECONFIG={shlex.quote(str(home.kubeconfig))}", flush=True)
-                    await asyncio.Event().wait()
-
-            uvloop.run(startup.run(home, options, use, until_input_ends))
+            guide = Guide(
+                folder=home,
+                binaries=options.binaries,
+                nodes=machines,
+                assumed=assumed,
+                examples=bool(machines) and not (inventory or without),
+                once=once,
+                began=time.monotonic(),
+            )
+            uvloop.run(startup.run(home, options, guide.run, until_input_ends))

@@ -19,6 +19,7 @@ NODES_PER_RACK = 4
 CSV_NODES_PER_RACK = 16
 _CSV_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
 _NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _READY = {"type": "Ready", "status": "True"}
 
 
@@ -92,15 +93,17 @@ def _from_rows(rows: list[Row]) -> list[Json]:
     nodes, new_racks = [], itertools.count(1)
     filling: dict[str, tuple[int, int]] = {}  # by model: the open rack, and how many nodes it has
     for row in rows:
-        name, model = row.text("sn"), row.text("model")
+        name, model = row.text("sn"), "-".join(row.text("model").split())
         if not _NODE_NAME.fullmatch(name):
             raise row.error(f"sn is {name!r}, which cannot name a Node")
+        if model and not _LABEL_VALUE.fullmatch(model):
+            raise row.error(f"model is {model!r}, which cannot be a label's value")
         cpu, memory, gpus = row.integer("cpu_milli"), row.integer("memory_mib"), row.integer("gpu", 0)
         if min(cpu, memory, gpus) < 0:
             raise row.error("a capacity is negative")
         rack, size = filling.get(model, (0, CSV_NODES_PER_RACK))
         rack, size = filling[model] = (next(new_racks), 1) if size == CSV_NODES_PER_RACK else (rack, size + 1)
-        labels = {ZONE: "zone-a", RACK: f"rack-{rack}"} | ({MODEL: "-".join(model.split())} if model else {})
+        labels = {ZONE: "zone-a", RACK: f"rack-{rack}"} | ({MODEL: model} if model else {})
         room = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"} | ({GPU: str(gpus)} if gpus else {})
         nodes.append(_node(name, labels, room))
     return nodes

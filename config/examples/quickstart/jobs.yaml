@@ -15,13 +15,13 @@ spec:
   template:
     metadata:
       annotations:
-        muster.dev/sandbox-runtime: "30"
+        muster.dev/sandbox-runtime: "45"
     spec:
       restartPolicy: Never
       containers:
         - name: trainer
           image: busybox:1.37
-          command: [sleep, "30"]
+          command: [sleep, "45"]
           resources:
             requests: {cpu: 32, memory: 64Gi}
             limits: {nvidia.com/gpu: 8}

@@ -1,0 +1,51 @@
+# Needs only Python 3.11+ and make. Everything else is installed into $(VENV) and the user's cache.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+
+.PHONY: demo sandbox test test-oldest lint format manifests
+
+## Start a real control plane with fake GPU nodes, show where example jobs go, and exit.
+demo: $(VENV)/.runs
+	$(BIN)/muster sandbox --once
+
+## The same, but stay up until Ctrl-C.
+sandbox: $(VENV)/.runs
+	$(BIN)/muster sandbox
+
+test: $(VENV)/.develops
+	$(PYTEST)
+
+## The end-to-end tests on the oldest Kubernetes that Muster supports.
+test-oldest: $(VENV)/.develops
+	MUSTER_TEST_KUBERNETES=1.30 $(PYTEST) -m e2e
+
+lint: $(VENV)/.develops
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.develops
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+## Write the CRDs from the API types, and the kustomize base from the Helm chart.
+manifests: $(VENV)/.runs
+	$(BIN)/python -m kube.api.schema
+	$(BIN)/python -m manifests.render
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Muster needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runs: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Muster into $(VENV)"
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[sandbox]'
+	@touch $@
+
+$(VENV)/.develops: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Muster and its development tools into $(VENV)"
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[sandbox,dev]'
+	@touch $@ $(VENV)/.runs

@@ -1,0 +1,29 @@
+# Written by `make manifests`. Edit the chart or base/ instead.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- crds/admissionchecks.yaml
+- crds/budgetapprovals.yaml
+- crds/budgets.yaml
+- crds/clusterqueues.yaml
+- crds/cohorts.yaml
+- crds/dataaccesspolicies.yaml
+- crds/httpchecks.yaml
+- crds/imagepolicies.yaml
+- crds/localqueues.yaml
+- crds/maintenancewindows.yaml
+- crds/nodequarantines.yaml
+- crds/policyversions.yaml
+- crds/provisioningrequestconfigs.yaml
+- crds/reservations.yaml
+- crds/resourceflavors.yaml
+- crds/topologies.yaml
+- crds/usagerecords.yaml
+- crds/workloadpriorityclasses.yaml
+- crds/workloads.yaml
+- base/guards.yaml
+- base/namespace.yaml
+- base/rbac.yaml
+- base/roles.yaml
+- base/webhooks.yaml
+- workload.yaml

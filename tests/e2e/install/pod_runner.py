@@ -1,0 +1,143 @@
+"""Runs the containers of an installed Pod as local processes, with its own arguments and files.
+
+Only what a container runtime would provide is replaced: paths, ports, and the ServiceAccount's credentials.
+"""
+
+import base64
+import re
+import ssl
+import subprocess
+import urllib.request
+from contextlib import ExitStack, contextmanager
+
+import yaml
+
+from muster.sandbox.folder import Folder
+from tests.harness.sandbox import MUSTER_COMMAND
+from tests.harness.tools import tool
+from tests.harness.waiting import wait
+
+_PORTS = r"\b(8888|8081|8082|9443|10259)\b"
+_WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+
+
+class RunningPod:
+    def __init__(self, cluster, pod, folder):
+        self._cluster, self._pod = cluster.within(pod["metadata"]["namespace"]), pod
+        self._root = folder / pod["metadata"]["name"]
+        self._kubeconfig = self._root / "etc/muster/kubeconfig"
+        self._ports, self._processes = Folder(self._root), {}
+        ports = [port for container in pod["spec"]["containers"] for port in container.get("ports", [])]
+        self.named_ports = {port["name"]: port["containerPort"] for port in ports}
+
+    def __enter__(self):
+        self._kubeconfig.parent.mkdir(parents=True)
+        config = yaml.safe_load(self._cluster.sandbox.kubeconfig.read_text())
+        path = self._cluster.api.path("ServiceAccount", self._cluster.namespace, "muster", "token")
+        config["users"][0]["user"] = {"token": self._cluster.request("POST", path, {})["status"]["token"]}
+        self._kubeconfig.write_text(yaml.safe_dump(config))
+        with ExitStack() as stack:
+            for container in self._pod["spec"]["containers"]:
+                self._processes[container["name"]] = process = stack.enter_context(self._start(container))
+                stack.callback(process.kill)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def port(self, number):
+        return self._ports.port(str(number))
+
+    def logs(self):
+        return "\n".join(f"--- {log}\n{log.read_text()[-2500:]}" for log in self._root.glob("*.log"))
+
+    def _localize(self, text):
+        text = re.sub(_PORTS, lambda found: str(self.port(found[0])), text).replace("0.0.0.0", "127.0.0.1")
+        return re.sub(r"/(etc|var/log)/muster\b", lambda found: f"{self._root}{found[0]}", text)
+
+    def _mount(self, mount):
+        volume = next(entry for entry in self._pod["spec"]["volumes"] if entry["name"] == mount["name"])
+        target = self._root / mount["mountPath"].lstrip("/")
+        target.mkdir(parents=True, exist_ok=True)
+        if "secret" in volume:
+            for name, data in self._cluster.get("Secret", volume["secret"]["secretName"])["data"].items():
+                (target / name).write_bytes(base64.b64decode(data))
+        if "configMap" in volume:
+            for name, text in self._cluster.get("ConfigMap", volume["configMap"]["name"])["data"].items():
+                config = yaml.safe_load(self._localize(text))
+                if "clientConnection" in config:
+                    config["clientConnection"]["kubeconfig"] = str(self._kubeconfig)
+                if not (target / name).exists():
+                    (target / name).write_text(yaml.safe_dump(config))
+
+    def _start(self, container):
+        for mount in container["volumeMounts"]:
+            self._mount(mount)
+        fields = {f"metadata.{key}": value for key, value in self._pod["metadata"].items()}
+        fields["status.podIP"] = "127.0.0.1"
+        variables = {
+            e["name"]: fields[e["valueFrom"]["fieldRef"]["fieldPath"]] for e in container.get("env", [])
+        }
+        program, *arguments = [
+            re.sub(r"\$\((\w+)\)", lambda found: variables[found[1]], self._localize(word))
+            for word in container["command"] + container["args"]
+        ]
+        command = MUSTER_COMMAND if program == "muster" else [tool(program)]
+        with (self._root / f"{container['name']}.log").open("w") as log:
+            environment = {"KUBECONFIG": str(self._kubeconfig)}
+            return subprocess.Popen(
+                [*command, *arguments], stdout=log, stderr=log, env=environment, cwd=self._root
+            )
+
+    def wait_for_probes(self):
+        unverified = ssl.create_default_context()  # as a kubelet's probes are
+        unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=unverified)
+        opener = urllib.request.build_opener(*handlers)
+
+        def passes(url):
+            if any(process.poll() is not None for process in self._processes.values()):
+                raise RuntimeError(f"a container exited\n{self.logs()}")
+            try:
+                opener.open(url, timeout=5).close()
+            except urllib.error.HTTPError as error:
+                error.close()
+                return False
+            return True
+
+        for container in self._pod["spec"]["containers"]:
+            for probe in (value["httpGet"] for key, value in container.items() if key.endswith("Probe")):
+                port = self.port(self.named_ports.get(probe["port"], probe["port"]))
+                url = f"{probe.get('scheme', 'HTTP').lower()}://127.0.0.1:{port}{probe['path']}"
+                wait(lambda url=url: passes(url), url, 120, self.logs)
+
+
+@contextmanager
+def webhooks_served_by(cluster, running):
+    """Follows the webhooks' Service to the Pod's port by hand, since the sandbox has no network to do it."""
+
+    def point(kind, targets):
+        steps = [
+            {"op": operation, "path": f"/webhooks/{index}/clientConfig/{key}", "value": value}
+            for index, (old, new, value) in enumerate(targets)
+            for operation, key in (("remove", old), ("add", new))
+        ]
+        cluster.patch(kind, "muster", steps, how="json")
+
+    def url(service):
+        ports = cluster.within(service["namespace"]).get("Service", service["name"])["spec"]["ports"]
+        target = next(port["targetPort"] for port in ports if port["port"] == service["port"])
+        return f"https://127.0.0.1:{running.port(running.named_ports[target])}{service['path']}"
+
+    services = {
+        kind: [webhook["clientConfig"]["service"] for webhook in cluster.get(kind, "muster")["webhooks"]]
+        for kind in _WEBHOOK_KINDS
+    }
+    for kind, entries in services.items():
+        point(kind, [("service", "url", url(service)) for service in entries])
+    try:
+        yield
+    finally:
+        for kind, entries in services.items():
+            point(kind, [("url", "service", service) for service in entries])

@@ -1,0 +1,119 @@
+"""What Muster's own account, tenants, administrators and check controllers may and may not do."""
+
+import pytest
+
+from tests.harness.api import MUSTER, ApiError
+from tests.harness.builders import RACK, job, muster_object, pod_group
+
+OWN_ACCOUNT = "system:serviceaccount:muster-system:muster"
+WRITTEN_ONLY_BY_MUSTER = {"reservations", "usagerecords", "workloads"}
+
+
+def bound(cluster, role, kind="ClusterRoleBinding"):
+    user = cluster.name(role)
+    cluster.create(
+        {
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": kind,
+            "metadata": {"name": user},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "User", "name": user}],
+        }
+    )
+    view = cluster.acting_as(user)
+    cluster.wait(lambda: may(view, "list workloads.muster.dev"), "the binding to take effect")
+    return view
+
+
+def may(view, action):
+    """Asks the API server about "verb plural[.group][/subresource] [name]"."""
+    verb, target, *name = action.split()
+    target, _, subresource = target.partition("/")
+    plural, _, group = target.partition(".")
+    asked = {
+        "verb": verb,
+        "group": group,
+        "resource": plural,
+        "subresource": subresource,
+        "name": "".join(name),
+    }
+    review = {"spec": {"resourceAttributes": {**asked, "namespace": view.namespace}}}
+    answer = view.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
+    return answer["status"]["allowed"]
+
+
+def allowed(view, *actions):
+    return [action for action in actions if may(view, action)]
+
+
+@pytest.mark.parametrize("role", ["muster-tenant", "edit"])
+def test_a_tenant_runs_jobs_but_cannot_touch_what_admits_them(cluster, role):
+    cluster.add_nodes()
+    queue = cluster.add_queue()
+    tenant = bound(cluster, role, "RoleBinding")
+    tenant.create(job("train", pods=2, queue=queue, required=RACK), pod_group("own", 2))
+    tenant.wait_running(2, job="train")
+    assert len(tenant.list("Reservation")) == len(tenant.list("Workload")) == 1
+    kinds = ("reservations", "workloads", "localqueues", "clusterqueues")
+    targets = [f"{kind}.muster.dev" for kind in kinds]
+    targets += ["workloads.muster.dev/status", "podgroups.muster.dev/status", "pods/binding"]
+    assert not allowed(
+        tenant, *(f"{verb} {t}" for verb in ("create", "update", "patch", "delete") for t in targets)
+    )
+    with pytest.raises(ApiError, match="403"):
+        tenant.within("default").create(pod_group("theirs", 2))
+    assert not allowed(tenant.within("default"), "list workloads.muster.dev", "delete podgroups.muster.dev")
+
+
+def test_an_administrator_writes_every_kind_of_policy_but_no_admission(cluster):
+    admin = bound(cluster, "muster-admin")
+    served = {entry["name"] for entry in cluster.request("GET", f"/apis/{MUSTER}")["resources"]}
+    creatable = {name for name in served if "/" not in name and may(admin, f"create {name}.muster.dev")}
+    assert creatable == {name for name in served if "/" not in name} - WRITTEN_ONLY_BY_MUSTER
+    assert not allowed(
+        admin, "patch workloads.muster.dev/status", "patch reservations.muster.dev", "get secrets"
+    )
+
+
+def test_a_check_controller_reports_its_result_and_cannot_hand_out_quota(cluster):
+    cluster.add_nodes()
+    controller, check = bound(cluster, "muster-check-controller"), cluster.name("approval")
+    cluster.create(muster_object("AdmissionCheck", check, controllerName="example.com/approval"))
+    active = {
+        "type": "Active",
+        "status": "True",
+        "reason": "Up",
+        "message": "",
+        "lastTransitionTime": "2025-01-01T00:00:00Z",
+    }
+    controller.patch("AdmissionCheck", check, {"status": {"conditions": [active]}}, "status")
+    queue = cluster.add_queue(admissionChecksStrategy={"admissionChecks": [{"name": check}]})
+    cluster.create(job("train", queue=queue))
+    name = cluster.workload("train")["metadata"]["name"]
+    cluster.wait_condition("Workload", name, "QuotaReserved")
+    for forged in ({"admission": {"clusterQueue": "richer"}}, {"admission": None}, {"conditions": []}):
+        with pytest.raises(ApiError, match=r"only status\.admissionChecks"):
+            controller.patch("Workload", name, {"status": forged}, "status")
+    assert not allowed(
+        controller, "patch workloads.muster.dev", "create reservations.muster.dev", "patch jobs.batch"
+    )
+    ready = [{"op": "replace", "path": "/status/admissionChecks/0/state", "value": "Ready"}]
+    controller.patch("Workload", name, ready, "status", how="json")
+    cluster.wait_running(1, job="train")
+
+
+def test_musters_own_account_has_no_way_to_more_power(cluster):
+    own = cluster.acting_as(OWN_ACCOUNT)
+    assert may(own, "create pods/binding")
+    forbidden = [
+        "get secrets",
+        "list secrets",
+        "create pods",
+        "create pods/exec",
+        "create jobs.batch",
+        "patch nodes",
+    ]
+    forbidden += ["create serviceaccounts/token", "create rolebindings.rbac.authorization.k8s.io"]
+    forbidden += ["patch mutatingwebhookconfigurations.admissionregistration.k8s.io other"]
+    assert not allowed(own, *forbidden)
+    assert not allowed(own.within("muster-system"), "list secrets", "get secrets muster-peer-tls")
