@@ -59,11 +59,17 @@ RANK_FROM = f"{GROUP}/rank-from"
 DRAIN_REQUESTED = f"{GROUP}/drain-requested"
 """Annotation: someone asked to evict this member, so its gang is to move."""
 
+WOKEN_AT = f"{GROUP}/woken-at"
+"""Annotation: the extender changes it to make kube-scheduler try a rejected pod again."""
+
 GANG_GATE = f"{GROUP}/gang"
 """Scheduling gate: added by the sidecar, lifted by the extender when the pod may go to the barrier."""
 ADMISSION_GATE = f"{GROUP}/admission"
 """Scheduling gate on queued pods whose owner cannot be suspended; lifted by the sidecar."""
 IN_USE_FINALIZER = f"{GROUP}/resource-in-use"
+
+FORCE_RELEASE = f"{GROUP}/force-release"
+"""Annotation, by `muster release --force` on a Workload: who gives up on which attempt, and why."""
 
 KUEUE_GROUP = "kueue.x-k8s.io"
 

@@ -193,6 +193,15 @@ class PlannedEviction(Part):
     move: Claim | None = None
 
 
+class ForcedRelease(Part):
+    """The JSON in the annotation muster.dev/force-release."""
+
+    attempt: int
+    actor: str
+    nodes: tuple[str, ...]
+    reason: str = ""
+
+
 class HistoryEntry(Part):
     time: Time
     action: str

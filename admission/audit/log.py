@@ -1,0 +1,89 @@
+"""Appends decisions to `audit.jsonl`, and keeps the directory within a fixed size."""
+
+import logging
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from admission.policy.effects import Decision
+from kube.api.meta import encode_scalar
+
+CURRENT = "audit.jsonl"
+
+_log = logging.getLogger(__name__)
+_encoder = msgspec.json.Encoder(enc_hook=encode_scalar)
+
+
+def rotated_files(directory: Path) -> list[Path]:
+    """Oldest first."""
+    numbered = (
+        path for path in directory.glob("audit-*.jsonl") if path.stem.removeprefix("audit-").isdecimal()
+    )
+    return sorted(numbered, key=_number)
+
+
+def _number(path: Path) -> int:
+    return int(path.stem.removeprefix("audit-"))
+
+
+class AuditLog:
+    """Each line reaches the operating system at once, so it outlives the process.
+
+    A disk that fails does not stop admission: the lines are dropped, counted in `dropped`, and logged.
+    """
+
+    def __init__(self, directory: Path | str, file_bytes: int = 32 * 2**20, kept_files: int = 16) -> None:
+        self._directory, self._file_bytes, self._kept_files = Path(directory), file_bytes, kept_files
+        self._directory.mkdir(parents=True, exist_ok=True)
+        self._size = 0
+        self._file: BinaryIO | None = self._open()
+        self._failing = False
+        self.dropped = 0
+
+    def append(self, decision: Decision) -> None:
+        line = _encoder.encode(decision) + b"\n"
+        try:
+            if self._size and self._size + len(line) > self._file_bytes:
+                self._rotate()
+            self._file = self._file or self._open()
+            written = self._file.write(line)
+            self._size += written
+            if written != len(line):
+                raise OSError("the disk is full")
+        except OSError as error:
+            self.close()
+            self.dropped += 1
+            if not self._failing:
+                _log.error("cannot write the audit log in %s: %s", self._directory, error)
+            self._failing = True
+        else:
+            self._failing = False
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file, self._size = None, 0
+
+    def _open(self) -> BinaryIO:
+        file = (self._directory / CURRENT).open("a+b", buffering=0)
+        try:
+            self._size = file.seek(0, os.SEEK_END)
+            if self._size and os.pread(file.fileno(), 1, self._size - 1) != b"\n":
+                self._size += file.write(b"\n")  # a crash cut the last line short; keep the next one apart
+        except OSError:
+            file.close()
+            raise
+        return file
+
+    def _rotate(self) -> None:
+        if self._file:
+            os.fsync(self._file.fileno())
+        self.close()
+        older = rotated_files(self._directory)
+        newest = self._directory / f"audit-{_number(older[-1]) + 1 if older else 1:06}.jsonl"
+        if (self._directory / CURRENT).exists():
+            (self._directory / CURRENT).rename(newest)
+        for path in [*older, newest][: -self._kept_files]:
+            path.unlink(missing_ok=True)

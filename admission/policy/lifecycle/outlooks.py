@@ -1,0 +1,56 @@
+"""Copies positions and estimated starts into waiting Workloads, within a budget of writes."""
+
+from admission.policy.lifecycle.books import Books
+from admission.policy.lifecycle.job import Job
+from kube.api.meta import Time
+from kube.api.workload import Waiting
+
+_JOBS_PER_SECOND = 500
+"""A round looks at every waiting job, so rounds come less often as the queues grow."""
+_SHORTEST_INTERVAL = 1.0
+
+
+class Outlooks:
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        self._allowed_at = float("-inf")
+        self._stale = False
+        self._waiting = 0
+
+    def note_change(self, *, someone_waits: bool) -> None:
+        if self._books.rules.estimate_writes_per_second and (someone_waits or self._waiting):
+            self._stale = True
+
+    def next_wake(self) -> float | None:
+        return self._allowed_at if self._stale else None
+
+    def refresh(self, now: float) -> None:
+        if not self._stale or now < self._allowed_at:
+            return
+        books = self._books
+        outlooks = books.scheduler.outlooks(now)
+        interval = max(_SHORTEST_INTERVAL, len(outlooks) / _JOBS_PER_SECOND)
+        budget = max(1, int(books.rules.estimate_writes_per_second * interval))
+        self._allowed_at, self._stale, self._waiting = now + interval, False, len(outlooks)
+        for uid, (position, start) in sorted(outlooks.items(), key=lambda item: item[1][0]):
+            job = books.jobs[uid]
+            if not job.eligible or not _is_news(job, position, start, now):
+                continue
+            if job.revision == job.stored_revision:  # otherwise it rides on a write that is due anyway
+                if not budget:
+                    self._stale = True
+                    continue
+                budget -= 1
+            closest = job.status.waiting.closest_domains if job.status.waiting else []
+            job.status.waiting = Waiting(position, None if start is None else Time(start), closest)
+            books.inform(job)
+
+
+def _is_news(job: Job, position: int, start: float | None, now: float) -> bool:
+    """Far back in the queue, and far in the future, only a change of a tenth is worth a write."""
+    shown = job.status.waiting
+    if shown is None or shown.position is None or abs(shown.position - position) > position // 10:
+        return True
+    if start is None or shown.estimated_start is None:
+        return start is not None or shown.estimated_start is not None
+    return abs(start - shown.estimated_start) > max(60.0, (start - now) / 10)

@@ -1,0 +1,94 @@
+"""Reads the results that outside controllers write into `status.admissionChecks`.
+
+Each status that Muster writes also holds `acceptedChecks`, its own copy of the states. A result is whatever
+differs from that copy, so echoes, lost answers and restarts need no memory, and a controller may drop fields.
+"""
+
+from admission.policy.facts import CheckResult
+from admission.policy.lifecycle import checks
+from admission.policy.lifecycle.books import Books
+from admission.policy.lifecycle.job import Job, Phase
+from kube.api.meta import Time
+from kube.api.workload import AcceptedCheck, AdmissionCheckState, WorkloadStatus
+
+
+def accepted_copy(entries: list[AdmissionCheckState]) -> list[AcceptedCheck]:
+    return [
+        AcceptedCheck(
+            entry.name, entry.state, entry.version, entry.last_transition_time or Time(0), entry.retry_count
+        )
+        for entry in entries
+    ]
+
+
+def as_accepted(stored: WorkloadStatus) -> list[AdmissionCheckState]:
+    """The entries as Muster wrote them, without results that it has yet to judge."""
+    written = {entry.name: entry for entry in stored.admission_checks}
+    entries = []
+    for own in stored.accepted_checks:
+        entry = AdmissionCheckState(
+            own.name,
+            own.state,
+            own.since,
+            retry_count=own.retry_count,
+            attempt=stored.attempt,
+            version=own.version,
+        )
+        if (seen := written.get(own.name)) and seen.state == own.state:
+            entry.message, entry.pod_set_updates = seen.message, seen.pod_set_updates
+            entry.requeue_after_seconds = seen.requeue_after_seconds
+        entries.append(entry)
+    return entries
+
+
+def hear(books: Books, job: Job, stored: WorkloadStatus, now: float) -> None:
+    written = {entry.name: entry for entry in stored.admission_checks}
+    if job.status.admission_checks and not stored.accepted_checks and job.stored_revision == job.revision:
+        books.inform(job, urgent=True)  # a controller replaced the whole status with the fields that it knows
+    for own in stored.accepted_checks:
+        entry, seen = checks.find(job, own.name), written.get(own.name)
+        if entry is None:
+            continue
+        if seen is None:
+            books.inform(job, urgent=True)
+        elif not _is_result(job, own, seen):
+            if entry.version == own.version and seen.state == entry.state:
+                entry.message = seen.message
+        elif not checks.accept(books, job, _result(job, entry, own, seen, stored.attempt), now):
+            # Put right only a question that is open: a controller that answers a closed one would never stop.
+            if checks.answerable(books, job, own.name) and job.phase is not Phase.FINISHED:
+                books.inform(job, urgent=True)
+
+
+def _is_result(job: Job, own: AcceptedCheck, seen: AdmissionCheckState) -> bool:
+    version, before = job.heard.get(own.name, (0, own.state))
+    job.heard[own.name] = own.version, seen.state
+    if seen.state != (before if version == own.version else own.state):
+        return True
+    entry = checks.find(job, own.name)
+    renewed = seen.state == own.state == "Ready" and (seen.last_transition_time or 0) > own.since + 1e-3
+    return renewed and entry is not None and entry.version == own.version
+
+
+def _result(
+    job: Job, entry: AdmissionCheckState, own: AcceptedCheck, seen: AdmissionCheckState, stored_attempt: int
+) -> CheckResult:
+    """The engine may be ahead of what the controller could read. That alone makes no result late."""
+    attempt, version = seen.attempt or stored_attempt, seen.version or own.version
+    if version != own.version:
+        version = 0
+    elif own.version >= job.opened.get(own.name, 0):
+        version = entry.version
+    if attempt != stored_attempt:
+        attempt = 0
+    elif seen.state == "Rejected" or version == entry.version:
+        attempt = entry.attempt
+    return CheckResult(
+        own.name,
+        attempt,
+        version,
+        seen.state,
+        seen.message,
+        requeue_after_seconds=seen.requeue_after_seconds,
+        pod_set_updates=tuple(seen.pod_set_updates),
+    )

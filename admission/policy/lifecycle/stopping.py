@@ -1,0 +1,145 @@
+"""From a cause to the queue: notice, store, suspend, wait until the pods are gone, store, and only then free."""
+
+from typing import Any
+
+from admission.policy.effects import Steer
+from admission.policy.facts import Obstacle
+from admission.policy.lifecycle import checks, retries
+from admission.policy.lifecycle.books import Books
+from admission.policy.lifecycle.job import HOLDING, Job, Phase
+from admission.policy.lifecycle.rulings import Stop, clock
+from admission.policy.limits import recovery_of
+from kube.api.meta import Time, find_condition
+from kube.api.workload import ADMITTED, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, Notice
+
+
+def find_drain(books: Books, job: Job) -> None:
+    job.drain = None
+    if job.plan and books.config.blackouts:
+        nodes = {node for role in job.plan.nodes.values() for node in role}
+        job.drain = min(
+            (
+                (blackout.drain_at, blackout.start, blackout.window)
+                for blackout in books.config.blackouts
+                if blackout.drain_at is not None and not blackout.nodes.isdisjoint(nodes)
+            ),
+            default=None,
+        )
+
+
+def stop(books: Books, job: Job, cause: Stop, now: float, inputs: Any, beneficiary: str = "") -> None:
+    """Evict the job, after notice if it can make use of that."""
+    queue = books.queue(job)
+    grace = queue.lifecycle.checkpoint_grace_seconds
+    if not (cause.polite and grace and job.ran and recovery_of(job.workload.spec, queue) == "checkpoint"):
+        _evict(books, job, cause, now, inputs)
+        return
+    notice = job.status.notice
+    if notice and (notice.beneficiary or not beneficiary):
+        return
+    deadline = notice.deadline if notice else now + grace
+    if cause.reason == "Maintenance" and job.drain and job.drain[1] > now:
+        deadline = min(deadline, job.drain[1])
+    job.status.notice = Notice(Time(deadline), cause.reason, cause.message, cause.preemption, beneficiary)
+    message = f"{cause.message}. It is stopped at {clock(deadline)}, or once it acknowledges"
+    books.decide(job, now, "Notice", cause.reason, message, warning=True, inputs=inputs)
+    books.store(job)
+    books.stir(job)
+
+
+def withdraw_notice(books: Books, job: Job, why: str, now: float) -> None:
+    assert job.status.notice
+    books.decide(job, now, "NoticeWithdrawn", job.status.notice.reason, why)
+    job.status.notice = None
+    books.store(job)
+    books.stir(job)
+
+
+def _evict(books: Books, job: Job, cause: Stop, now: float, inputs: Any) -> None:
+    job.mark(EVICTED, True, cause.reason, cause.message, now)
+    if cause.preemption:
+        job.mark(PREEMPTED, True, cause.preemption, cause.message, now)
+        job.last_preempted_at = job.status.last_preempted_at = Time(now)
+    books.decide(job, now, "Evicted", cause.reason, cause.message, warning=True, inputs=inputs)
+    _begin_stopping(books, job, now)
+    retries.pay(books, job, cause, now)
+    books.store(job)
+
+
+def finish(books: Books, job: Job, outcome: Obstacle, now: float) -> None:
+    """The job's own object records this, so the pods need not wait for the Workload's write."""
+    job.finished, job.eligible = True, False
+    job.mark(FINISHED, True, outcome.reason, outcome.message, now)
+    seconds = None if job.started_at is None else now - job.started_at
+    books.decide(job, now, "Finished", outcome.reason, outcome.message, seconds=seconds)
+    job.status.waiting = None
+    _withdraw_wish(books, job)
+    if job.phase in HOLDING:
+        _begin_stopping(books, job, now)
+    if job.phase is Phase.STOPPING:
+        books.inform(job)
+        return
+    job.mark(QUOTA_RESERVED, False, FINISHED, "", now)
+    job.phase = Phase.RETURNING
+    books.store(job)
+
+
+def _begin_stopping(books: Books, job: Job, now: float) -> None:
+    if job.started_at is not None:
+        job.status.accumulated_past_execution_time_seconds += max(round(now - job.started_at), 0)
+    job.phase, job.leaving, job.shrinking, job.may_grow = Phase.STOPPING, True, False, False
+    job.securing = job.fault = job.status.notice = None
+    books.stir(job)
+
+
+def _withdraw_wish(books: Books, job: Job) -> None:
+    if job.wish:
+        job.wish = None
+        books.effects.append(Steer(job.uid))
+
+
+def await_pods(books: Books, job: Job, now: float) -> None:
+    facts = job.facts
+    if not job.finished and job.ran and recovery_of(job.workload.spec, books.queue(job)) == "none":
+        message = "It is marked recovery: none. Set spec.active to true to run it again"
+        retries.deactivate(books, job, "DeactivatedDueToRecoveryNone", message, now)
+    if job.settled:
+        _withdraw_wish(books, job)
+    suspended = facts.running_attempt is None or facts.finished is not None
+    if job.wish is None and suspended and not facts.pods:
+        _give_back(books, job, now)
+
+
+def _give_back(books: Books, job: Job, now: float) -> None:
+    status = job.status
+    if status.attempt in job.holds:
+        books.release(job, status.attempt)
+    status.reclaimable_pods, status.resizing, status.unknown_nodes = [], None, {}
+    if job.finished:
+        job.mark(QUOTA_RESERVED, False, FINISHED, "", now)
+    else:
+        evicted = find_condition(status.conditions, EVICTED)
+        assert evicted
+        books.decide(job, now, "QuotaReturned", evicted.reason, "Its pods are gone")
+        job.mark(QUOTA_RESERVED, False, "Pending", evicted.message, now)
+        job.mark(ADMITTED, False, "NoReservation", "", now)
+        job.forget_condition(PODS_READY)
+        status.admission = None
+        if job.ran:
+            status.waiting_since, status.wait_alerted = Time(now), False
+        checks.next_attempt(books, job, now)
+    job.phase = Phase.RETURNING
+    books.store(job)
+    books.stir(job)
+
+
+def await_return(books: Books, job: Job) -> None:
+    if not job.settled or job.releasing:
+        return
+    job.phase = Phase.FINISHED if job.finished else Phase.WAITING
+    books.charged.pop(job.uid, None)
+    job.charge = job.plan = job.started_at = job.resize = job.drain = job.reclaim_at = job.fault = None
+    job.leaving = job.released = job.ran = job.repairing = False
+    job.lost_nodes, job.condemned_by = (), ""
+    job.failures_seen.clear()
+    books.stir(job)
