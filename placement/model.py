@@ -86,6 +86,14 @@ class Role(Record, frozen=True):
     def floor(self) -> int:
         return self.count if self.min_count is None else self.min_count
 
+    def resident(self, key: str, node: str, namespace: str, owner: str = "", rank: int = 0) -> Resident:
+        """One member, once it has a place."""
+        rules = self.constraints
+        ports, terms = rules.host_ports, rules.pod_anti_affinity
+        return Resident(
+            key, node, self.requests, namespace, rules.labels, ports, terms, owner, self.name, rank
+        )
+
 
 class Gang(Record, frozen=True):
     """As many members as fit are placed, provided that each role's floor and `min_count` are met."""

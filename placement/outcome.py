@@ -47,6 +47,23 @@ class Placed(Record, frozen=True, tag=True):
     """The new place of each victim that is moved rather than just evicted."""
 
 
+class Addition(Record, frozen=True):
+    count: int
+    like: str
+    """The name of a node of the kind."""
+    kind: str
+    """Its size in words."""
+
+
+class Shortfall(Record, frozen=True):
+    """New, empty nodes with which the gang was placed."""
+
+    nodes: int
+    additions: tuple[Addition, ...]
+    domain: Labels
+    message: str
+
+
 class NoFit(Record, frozen=True, tag=True):
     cause: Cause
     message: str
@@ -54,6 +71,8 @@ class NoFit(Record, frozen=True, tag=True):
     """The best domains, best first."""
     oversized: bool = False
     """Matching nodes exist, and some member is too large for each of them even when empty."""
+    shortfall: Shortfall | None = None
+    """Only when a Probe asked for it."""
 
 
 class Undecided(Record, frozen=True, tag=True):

@@ -87,6 +87,8 @@ class Probe(Record, frozen=True, tag=True):
     tenant: str = ""
     without_owners: tuple[str, ...] = ()
     extra_nodes: tuple[Node, ...] = ()
+    want_shortfall: bool = False
+    """If it does not fit, also work out which new nodes would let it start."""
 
 
 class Forecast(Record, frozen=True, tag=True):

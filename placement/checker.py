@@ -1,0 +1,164 @@
+"""The last word on every plan: plain loops over plain records, sharing no arithmetic with the solvers."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations_with_replacement
+
+from placement.arrival import arrival_order
+from placement.cluster import Cluster
+from placement.constraints import Labels, PodAffinityTerm
+from placement.eligibility import CORDON, tolerates
+from placement.model import PODS, Gang, Node, Resident, Role
+from placement.outcome import Plan
+from placement.scopes import scopes, slice_paths
+from placement.selection import selected_residents, selects
+from placement.topology import describe, domain_of, path_to
+
+
+def violations(cluster: Cluster, gang: Gang, plan: Plan, leaving: Collection[str] = ()) -> list[str]:
+    """Every reason why the plan cannot be used once the residents with the keys in `leaving` are gone."""
+    if found := list(_roster(cluster, gang, plan)):
+        return found
+    if leaving:
+        cluster = cluster.without(leaving)
+    shares = {role.name: Counter(plan.nodes.get(role.name, ())) for role in gang.roles}
+    for role in gang.roles:
+        for name in shares[role.name]:
+            if cause := unfit(gang, role, cluster.nodes[name]):
+                found.append(f"role {role.name} cannot use node {name}: {cause}")
+    found += _overfull(cluster, gang, shares)
+    found += _split(cluster, gang, plan)
+    rules = [role.constraints for role in gang.roles]
+    if cluster.has_anti_affinity or any(each.pod_anti_affinity for each in rules):
+        found += _repelled(cluster, gang, shares)
+    if any(each.host_ports for each in rules):
+        found += _port_clashes(cluster, gang, shares)
+    ordered = any(each.pod_affinity or each.spread for each in rules)
+    if ordered and not found and isinstance(order := arrival_order(cluster, gang, plan), str):
+        found.append(order)
+    return found
+
+
+def _roster(cluster: Cluster, gang: Gang, plan: Plan) -> Iterator[str]:
+    total = 0
+    for role in gang.roles:
+        names = plan.nodes.get(role.name, ())
+        total += len(names)
+        if not role.floor <= len(names) <= role.count:
+            yield f"role {role.name} has {len(names)} places but needs {role.floor} to {role.count}"
+        for name in dict.fromkeys(names):
+            if name not in cluster.nodes:
+                yield f"node {name} is gone"
+    if total < gang.min_count:
+        yield f"the gang has {total} places but needs {gang.min_count}"
+    for name in sorted(plan.nodes.keys() - {role.name for role in gang.roles}):
+        yield f"the gang has no role {name}"
+
+
+def unfit(gang: Gang, role: Role, node: Node) -> str:
+    """Why a role may not use a node whatever runs there; empty if it may."""
+    rules = role.constraints
+    if not node.ready:
+        return "it is NotReady"
+    if node.cordoned and not tolerates(rules, CORDON):
+        return "it is cordoned"
+    for taint in node.taints:
+        if not tolerates(rules, taint):
+            return f"it has the taint {taint.key}"
+    if not rules.node_selector.items() <= node.labels.items():
+        return "it does not match the node selector"
+    if rules.node_affinity and not any(term.matches(node.name, node.labels) for term in rules.node_affinity):
+        return "it does not match the node affinity"
+    for selector in rules.volume_affinity:
+        if not any(term.matches(node.name, node.labels) for term in selector):
+            return "it is out of reach of a volume"
+    if node.name in role.refused_nodes:
+        return "it refused a member"
+    return next((cause for cause, names in gang.avoid.items() if node.name in names), "")
+
+
+def _overfull(cluster: Cluster, gang: Gang, shares: dict[str, Counter[str]]) -> Iterator[str]:
+    wanted: dict[str, dict[str, int]] = {}
+    for role in gang.roles:
+        for name, count in shares[role.name].items():
+            amounts = wanted.setdefault(name, {PODS: 0})
+            amounts[PODS] += count
+            for resource, amount in role.requests.items():
+                amounts[resource] = amounts.get(resource, 0) + amount * count
+    for name, amounts in wanted.items():
+        free = cluster.free(name)
+        for resource, amount in amounts.items():
+            if amount and amount > free.get(resource, 0):
+                yield f"node {name} has {free.get(resource, 0)} {resource} free but the plan takes {amount}"
+
+
+def _split(cluster: Cluster, gang: Gang, plan: Plan) -> Iterator[str]:
+    def together(who: str, names: Sequence[str], path: tuple[str, ...], recorded: Labels) -> Iterator[str]:
+        labels = {name: cluster.nodes[name].labels for name in names}
+        if unlabelled := [name for name, each in labels.items() if path[-1] not in each]:
+            yield f"node {unlabelled[0]} lacks the label {path[-1]}"
+        elif len({tuple(map(each.get, path)) for each in labels.values()}) > 1:
+            yield f"{who} is split across domains of {path[-1]}"
+        elif (
+            names and path[-1] in recorded and domain_of(recorded, path) != domain_of(labels[names[0]], path)
+        ):
+            yield f"{who} is outside its recorded domain {describe(recorded)}"
+
+    for indexes, key in scopes(gang, "required"):
+        roles = [gang.roles[index].name for index in indexes]
+        whole = len(roles) == len(gang.roles) and key == gang.topology.required
+        yield from together(
+            "the gang" if whole else f"role {' and '.join(roles)}",
+            [name for role in roles for name in plan.nodes.get(role, ())],
+            path_to(key, gang.levels),
+            plan.domain if whole else plan.role_domains.get(roles[0], {}),
+        )
+    for role in gang.roles:
+        ranks = plan.nodes.get(role.name, ())
+        for path, size in slice_paths(gang, role):
+            for start in range(0, len(ranks), size):
+                index = start // role.topology.slices[-1].size
+                recorded = plan.slice_domains.get(role.name, ())[index : index + 1] or ({},)
+                who = f"slice {start // size} of role {role.name}"
+                yield from together(who, ranks[start : start + size], path, recorded[0])
+
+
+def _repelled(cluster: Cluster, gang: Gang, shares: dict[str, Counter[str]]) -> Iterator[str]:
+    home = gang.namespace
+
+    def values(role: Role, term: PodAffinityTerm) -> Counter[str]:
+        labels = (cluster.nodes[name].labels for name in shares[role.name].elements())
+        return Counter(each[term.topology_key] for each in labels if term.topology_key in each)
+
+    def clashes(role: Role, term: PodAffinityTerm, residents: Collection[Resident]) -> Iterator[str]:
+        own = values(role, term)
+        for resident in residents:
+            node = cluster.nodes.get(resident.node)
+            if node and node.labels.get(term.topology_key) in own:
+                yield f"anti-affinity keeps role {role.name} from the {term.topology_key} of {resident.key}"
+
+    for role in gang.roles:
+        for term in role.constraints.pod_anti_affinity:
+            yield from clashes(role, term, selected_residents(cluster, (term,), home))
+            own = values(role, term)
+            for other in gang.roles:
+                if selects(cluster, term, home, home, other.constraints.labels) and any(
+                    count > (other is role) for value, count in values(other, term).items() if value in own
+                ):
+                    yield f"anti-affinity keeps role {role.name} from the {term.topology_key} of role {other.name}"
+        for group in cluster.anti_affine_groups():
+            sample = next(iter(group))
+            for term in sample.pod_anti_affinity:
+                if selects(cluster, term, sample.namespace, home, role.constraints.labels):
+                    yield from clashes(role, term, group)
+
+
+def _port_clashes(cluster: Cluster, gang: Gang, shares: dict[str, Counter[str]]) -> Iterator[str]:
+    for role, other in combinations_with_replacement(gang.roles, 2):
+        for name in shares[role.name]:
+            taken = list(other.constraints.host_ports) if shares[other.name][name] > (other is role) else []
+            if other is role:
+                taken += [port for resident in cluster.residents_on(name) for port in resident.host_ports]
+            for port in role.constraints.host_ports:
+                if any(map(port.conflicts_with, taken)):
+                    yield f"host port {port.port} is taken twice on node {name}"

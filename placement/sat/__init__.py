@@ -1,0 +1,1 @@
+"""The CP-SAT models. Imported on first use."""

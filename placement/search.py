@@ -1,0 +1,109 @@
+"""Branch and bound over domains, with CP-SAT inside each.
+
+If the whole gang fits one domain, no placement across several is better. So levels are tried
+from the narrowest up, and within a level the domains in the order of their lower bounds.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from placement import one_role
+from placement.bounds import fewest_parts, supply_at
+from placement.effort import Effort
+from placement.inventory import Ints, Mask
+from placement.objective import Score, best_node, score, spans
+from placement.problem import Assignment, Problem, Solution
+from placement.shortlist import SMALL, shortlists
+
+
+def search(problem: Problem, effort: Effort) -> Solution:
+    shape, tree = problem.shape, problem.tree
+    if not shape.total:
+        return Solution([{} for _ in shape.roles], True)
+    if one_role.applies(problem):
+        return one_role.solve(problem)
+    viable = supply_at(problem, shape.top).viable()
+    if not viable.any():
+        return Solution(None, True)
+
+    proved = True
+    for depth in range(tree.leaf, shape.top, -1):
+        whole = supply_at(problem, depth).most() >= shape.total
+        if depth == tree.leaf and not (
+            problem.neighbours and (problem.entangled or problem.neighbours.apart)
+        ):
+            if whole.any():
+                row = best_node(problem, whole.nonzero()[0], shape.counts)
+                return Solution([{row: count} if count else {} for count in shape.counts], True)
+        elif whole.any():
+            found = _best_domain(problem, depth, whole, effort)
+            proved &= found.proved
+            if found.assignment:
+                return Solution(found.assignment, proved)
+    found = _best_domain(problem, shape.top, viable, effort)
+    return Solution(found.assignment, found.proved and (proved or not found.assignment))
+
+
+def _best_domain(problem: Problem, depth: int, candidates: Mask, effort: Effort) -> Solution:
+    """Above the required level this is mere polish, and only places for every member will do."""
+    ids, last_resort = problem.tree.ids[depth], depth == problem.shape.top
+    usable = problem.caps.any(axis=0)
+    few = int((candidates[ids] & usable).sum()) <= SMALL
+    best: tuple[Score, Assignment] | None = None
+    proved = True
+    for domain, bound in _ranked(problem, depth, candidates):
+        if best and bound > best[0][: len(bound)]:
+            break
+        # A domain that may take more members is no matter of polish.
+        vital = last_resort and (best is None or bound[0] < best[0][0])
+        tied = best is not None and bound == best[0][: len(bound)]
+        if effort.left <= 0 or (not vital and (effort.polish <= 0 or (tied and not few))):
+            proved = False
+            break
+        found = _within(problem, (usable & (ids == domain)).nonzero()[0], depth, effort, vital)
+        proved &= found.proved
+        if found.assignment:
+            result = score(problem, found.assignment)
+            if best is None or result < best[0]:
+                best = result, found.assignment
+    return Solution(best[1] if best else None, proved)
+
+
+def _ranked(problem: Problem, depth: int, candidates: Mask) -> Iterator[tuple[int, Score]]:
+    """Domains with a lower bound on the leading tiers of their score, best first."""
+    shape, tree, land = problem.shape, problem.tree, problem.landscape
+    domains = candidates.nonzero()[0]
+    if len(domains) == 1:
+        yield int(domains[0]), (-shape.total,)
+        return
+    most = supply_at(problem, depth).most()[domains]
+    tiers = [-most]
+    for level, sets in spans(shape):
+        if level > depth and sets == [tuple(range(len(shape.roles)))]:
+            tiers.append(fewest_parts(problem, depth, level)[domains])
+        else:
+            tiers.append(
+                np.full(len(domains), sum(any(shape.counts[role] for role in each) for each in sets))
+            )
+    if depth == tree.rack:
+        tiers.append(problem.empty_racks[domains].astype(np.int64))
+    bounds = np.array(tiers)
+    bounds[1:, most < shape.total] = 0
+    room = np.bincount(tree.ids[depth], land.accelerators if shape.accelerated else land.cpu)[domains]
+    for index in np.lexsort((room, *bounds[::-1])).tolist():
+        yield int(domains[index]), tuple(bounds[:, index].tolist())
+
+
+def _within(problem: Problem, rows: Ints, depth: int, effort: Effort, vital: bool) -> Solution:
+    from placement.sat.packing import pack  # OR-Tools takes half a second to load, and many never need it.
+
+    shape = problem.shape
+    for chosen in shortlists(problem, rows, depth):
+        if found := pack(problem, chosen, shape.total, effort, 0.1 if vital else 0).assignment:
+            return Solution(found, False)
+        if not vital and effort.polish <= 0:
+            return Solution(None, False)
+    return pack(
+        problem, rows, shape.needed if depth == shape.top else shape.total, effort, 0.5 if vital else 0
+    )

@@ -1,0 +1,102 @@
+"""Which new nodes would let a gang start, found by adding copies of known nodes and placing it."""
+
+from collections import Counter
+
+import numpy as np
+from msgspec.structs import replace
+
+from placement.bounds import Supply
+from placement.cluster import Cluster
+from placement.effort import Effort
+from placement.model import HOSTNAME, Gang
+from placement.outcome import Addition, Budget, NoFit, Placed, Shortfall
+from placement.planner import place
+from placement.problem import Problem
+from placement.topology import describe, domain_of
+from placement.wording import plural, size
+
+_DOMAINS_TRIED = 3
+_MOST_NODES = 5000
+
+
+def nodes_needed(cluster: Cluster, gang: Gang, budget: Budget = Budget()) -> Shortfall | None:
+    """None if the gang fits now, or if no copies of nodes that it may use were found to help."""
+    effort = Effort(budget)
+    outcome = place(cluster, gang, effort)
+    if not isinstance(outcome, NoFit) or not outcome.candidates or outcome.cause == "Contradiction":
+        return None
+    problem = Problem(cluster, gang)
+    shape = problem.shape
+    when_empty = problem.capacity(problem.inventory.allocatable) * shape.allowed
+    ids, count = (shape.home.ids, shape.home.size) if shape.home else (problem.tree.ids[0], 1)
+    essential = [index for index, floor in enumerate(shape.floors) if floor] or [0]
+    suitable = np.all(
+        [np.bincount(ids + 1, when_empty[role], count + 1)[1:] > 0 for role in essential], axis=0
+    )
+    ranked = [
+        each for each in np.argsort(-Supply(problem, ids, count).most(), kind="stable") if suitable[each]
+    ]
+
+    found = []
+    for domain in ranked[:_DOMAINS_TRIED]:
+        offers = when_empty * (ids == domain)
+        # For each role, the node that takes the most of it; among equals, the one with most room around it.
+        racks = problem.tree.ids[problem.tree.rack]
+        models = {
+            int(np.lexsort((-np.bincount(racks, problem.caps[role])[racks], -offers[role]))[0]): None
+            for role in essential
+        }
+        copies = {
+            row: sum(
+                -(-shape.needed // int(most)) if len(essential) == 1 else -(-shape.counts[role] // int(most))
+                for role, most in enumerate(offers[:, row])
+                if most
+            )
+            for row in models
+        }
+        if problem.neighbours or any(shape.slices):
+            copies = dict.fromkeys(models, shape.total)
+        if sum(copies.values()) <= _MOST_NODES and (added := _fewest_copies(problem, copies, effort)):
+            found.append(added)
+    return _report(problem, min(found, key=Counter.total)) if found else None
+
+
+def _fewest_copies(problem: Problem, copies: dict[int, int], effort: Effort) -> Counter[int] | None:
+    """Bisect on the number of each kind in turn, keeping only numbers with which the gang was placed."""
+    grown, names = problem.cluster.snapshot(), dict[int, list[str]]()
+    for row, count in copies.items():
+        model = problem.inventory.nodes[row]
+        names[row] = [f"{model.name}+{number}" for number in range(count)]
+        for name in names[row]:
+            grown.set_node(replace(model, name=name, labels=model.labels | {HOSTNAME: name}))
+    inventory, _ = grown.arrays()
+
+    def fits(counts: dict[int, int]) -> bool:
+        unused = inventory.mask_of(name for row, count in counts.items() for name in names[row][count:])
+        effort.polish = 0
+        return isinstance(place(grown, problem.shape.gang, effort, ~unused), Placed)
+
+    if not fits(copies):
+        return None
+    for row in copies:
+        low = 0
+        while low < copies[row]:
+            middle = (low + copies[row]) // 2
+            if fits(copies | {row: middle}):
+                copies = copies | {row: middle}
+            else:
+                low = middle + 1
+    return +Counter(copies)
+
+
+def _report(problem: Problem, copies: Counter[int]) -> Shortfall:
+    shape, nodes = problem.shape, problem.inventory.nodes
+    additions = tuple(
+        Addition(count, nodes[row].name, size(nodes[row].allocatable)) for row, count in copies.items()
+    )
+    domain = domain_of(nodes[next(iter(copies))].labels, shape.home.path) if shape.home else {}
+    listed = " and ".join(
+        f"{plural(each.count, 'more node')} like {each.like} ({each.kind})" for each in additions
+    )
+    where = f" in {describe(domain)}" if domain else ""
+    return Shortfall(copies.total(), additions, domain, f"{listed}{where} would let it start.")
