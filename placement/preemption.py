@@ -141,4 +141,4 @@ def _settle(eviction: Eviction, choice: Choice, effort: Effort, proved: bool) ->
             occupy(cleared, name, each, where)
     if not obeys(eviction.bounds, {victim.id for victim in victims}):
         return Undecided("The checker refused the victims: they break a limit on evictions.")
-    return Placed(found, proved, tuple(victim.id for victim in victims), plans)
+    return Placed(found, bool(proved), tuple(victim.id for victim in victims), plans)

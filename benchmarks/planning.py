@@ -1,0 +1,154 @@
+"""Time planning alone: snapshot, solver and checker, on seeded clusters.
+
+python -m benchmarks.planning [--nodes 500 5000 50000] [--only TEXT] [--cpu-time] [--json]
+"""
+
+import argparse
+import json
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from placement.cluster import Cluster
+from placement.constraints import Constraints, LabelSelector, PodAffinityTerm, Spread
+from placement.model import HOSTNAME, Gang, Node, Resident, Role, Slice, TopologyRequest
+from placement.outcome import Budget, Placed
+from placement.planner import plan
+from placement.protocol import Bound, Victim
+
+GPU = "nvidia.com/gpu"
+LEVELS = ("zone", "block", "rack", HOSTNAME)
+
+
+class Case(NamedTuple):
+    name: str
+    cluster: Cluster
+    gang: Gang
+    victims: tuple[Victim, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+
+
+def size(gpus: int, cpus: int, memory: int) -> dict[str, int]:
+    return {GPU: gpus, "cpu": cpus * 1000, "memory": memory * 2**30}
+
+
+def empty_cluster(nodes: int) -> Cluster:
+    """Racks of 16 nodes, blocks of 8 racks, zones of 10 blocks."""
+    cluster = Cluster()
+    for number in range(nodes):
+        name = f"node-{number:05}"
+        where = (f"z{number // 1280}", f"b{number // 128 % 10}", f"r{number // 16 % 8}", name)
+        cluster.set_node(Node(name, {**size(8, 96, 768), "pods": 110}, dict(zip(LEVELS, where, strict=True))))
+    return cluster
+
+
+def partly_used(nodes: int) -> Cluster:
+    """Five daemons on each node, and jobs of uneven shapes on six nodes in ten."""
+    rng, cluster = random.Random(1), empty_cluster(nodes)
+    for name in cluster.nodes:
+        for number in range(5):
+            cluster.add(Resident(f"{name}/daemon-{number}", name, {"cpu": 100, "memory": 2**27}))
+        for number in range(rng.choice([0, 0, 0, 0, 2, 4, 4, 5, 7, 8])):
+            requests = size(1, rng.choice([4, 8, 11]), rng.choice([32, 64, 90]))
+            cluster.add(Resident(f"{name}/{number}", name, requests, labels={"job": name}, owner=name))
+    return cluster
+
+
+def full(nodes: int) -> tuple[Cluster, tuple[Victim, ...]]:
+    """Every GPU is taken, by gangs of 1 to 8 pods of 2 to 8 GPUs on neighbouring nodes."""
+    rng, cluster, victims = random.Random(2), empty_cluster(nodes), list[Victim]()
+    names = list(cluster.nodes)
+    while names:
+        span, gpus = rng.choice([1, 1, 2, 4, 8]), rng.choice([2, 4, 8])
+        hosts, names = names[:span], names[span:]
+        for _ in range(8 // gpus):
+            owner = f"job-{len(victims)}"
+            for host in hosts:
+                cluster.add(Resident(f"{owner}/{host}", host, size(gpus, 11 * gpus, 90 * gpus), owner=owner))
+            victims.append(Victim(owner, owner, cost=gpus * len(hosts) * rng.randint(60, 7200)))
+    return cluster, tuple(victims)
+
+
+def gang(*roles: Role, required: str = "", preferred: str = "") -> Gang:
+    return Gang(roles, topology=TopologyRequest(required, preferred), levels=LEVELS)
+
+
+def placements(nodes: int) -> Iterator[Case]:
+    cluster = partly_used(nodes)
+    small, half, whole = size(1, 10, 80), size(4, 44, 360), size(8, 88, 720)
+    three = (Role("head", 2, size(0, 32, 256)), Role("trainer", 384, half), Role("rollout", 126, size(1, 12, 48)))
+    ours = LabelSelector({"job": "ours"})
+    apart = Constraints({"job": "ours"}, pod_anti_affinity=(PodAffinityTerm(HOSTNAME, ours),))
+    spread = Constraints({"job": "ours"}, spread=(Spread("zone", 1, ours),))
+    sliced = TopologyRequest(slices=(Slice("rack", 8),))
+    gangs = {
+        "1 pod": gang(Role("w", 1, small)),
+        "8 pods of 8 GPUs, one rack": gang(Role("w", 8, whole), required="rack"),
+        "64 pods of 1 GPU, one rack": gang(Role("w", 64, small), required="rack"),
+        "64 pods of 4 GPUs, one block": gang(Role("w", 64, half), required="block"),
+        "64 pods of 8 GPUs, rack preferred": gang(Role("w", 64, whole), preferred="rack"),
+        "64 pods of 8 GPUs, one rack (refused)": gang(Role("w", 64, whole), required="rack"),
+        "64 pods in slices of 8": gang(Role("w", 64, half, topology=sliced)),
+        "64 anti-affine pods": gang(Role("w", 64, half, constraints=apart)),
+        "64 pods spread over zones": gang(Role("w", 64, half, constraints=spread)),
+        "1,024 pods of 1 GPU": gang(Role("w", 1024, small)),
+        "a leader and 8 workers, one rack": gang(Role("l", 1, size(0, 4, 16)), Role("w", 8, half), required="rack"),
+        "512 pods in three roles, one zone": gang(*three, required="zone"),
+        "512 pods in three roles, rack preferred": gang(*three, preferred="rack"),
+    }
+    return (Case(name, cluster, each) for name, each in gangs.items())
+
+
+def preemptions(nodes: int) -> Iterator[Case]:
+    cluster, victims = full(nodes)
+    gpus = {each.id: sum(pod.requests[GPU] for pod in cluster.residents_of(each.owner)) for each in victims}
+    half, whole = Role("w", 256, size(4, 44, 360)), Role("w", 256, size(8, 88, 720))
+    yield Case("victims for 256 pods of 8 GPUs, anywhere", cluster, gang(whole), victims)
+    yield Case("victims for 256 pods of 4 GPUs, anywhere", cluster, gang(half), victims)
+    yield Case("victims for 256 pods of 8 GPUs, one zone", cluster, gang(whole, required="zone"), victims)
+    quota = (Bound(gpus, at_least=1024),)
+    yield Case("victims for 256 pods of 4 GPUs, one block, quota", cluster, gang(half, required="block"), victims, quota)
+    mixed = gang(Role("l", 1, size(0, 32, 64)), Role("w", 255, size(2, 22, 180)), required="block")
+    yield Case("victims for 256 pods in two roles, one block", cluster, mixed, victims)
+
+
+def measure(case: Case, clock: Callable[[], float]) -> dict[str, object]:
+    """Each run follows a change to the cluster and plans a gang not seen before, as it would live."""
+    times: list[float] = []
+    while len(times) < 6 or (len(times) < 41 and sum(times[1:]) < 1):
+        case.cluster.add(Resident("churn", next(iter(case.cluster.nodes)), {"cpu": len(times)}))
+        fresh = Gang(case.gang.roles, f"run-{len(times)}", topology=case.gang.topology, levels=LEVELS)
+        start = clock()
+        outcome = plan(case.cluster.snapshot(), fresh, Budget(), case.victims, case.bounds)
+        times.append(clock() - start)
+    result = type(outcome).__name__
+    if isinstance(outcome, Placed):
+        result = f"spans {'/'.join(map(str, outcome.plan.spanned.values()))}"
+        if case.victims:
+            result += f", cost {sum(each.cost for each in case.victims if each.id in outcome.victims):,}"
+        result += ", proved best" * outcome.optimal
+    median, worst = statistics.median(times[1:]) * 1000, max(times[1:]) * 1000
+    return {"nodes": len(case.cluster.nodes), "case": case.name, "median_ms": median, "max_ms": worst, "result": result}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="*", default=[500, 5000, 50000])
+    parser.add_argument("--full-nodes", type=int, nargs="*", default=[2000], help="cluster sizes for preemption")
+    parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
+    parser.add_argument("--json", action="store_true", help="one object a line")
+    options = parser.parse_args()
+    suites = [(placements, n) for n in options.nodes] + [(preemptions, n) for n in options.full_nodes]
+    for suite, nodes in suites:
+        for case in suite(nodes):
+            if options.only in case.name:
+                row = measure(case, time.process_time if options.cpu_time else time.perf_counter)
+                text = "{nodes:>6} nodes  {case:<50}{median_ms:9.2f} ms (max {max_ms:.2f})  {result}"
+                print(json.dumps(row) if options.json else text.format(**row), flush=True)
+
+
+if __name__ == "__main__":
+    main()
