@@ -18,7 +18,7 @@ MODEL = "nvidia.com/gpu.product"
 NODES_PER_RACK = 4
 CSV_NODES_PER_RACK = 16
 _CSV_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
-_NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
+_NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _READY = {"type": "Ready", "status": "True"}
 
@@ -75,6 +75,8 @@ def _copy(source: str, node: Json) -> Json:
         and metadata.get("name")
     ):
         raise SandboxError(f"{source}: a Node needs a name, and its spec and status must be mappings")
+    if not _NODE_NAME.fullmatch(str(metadata["name"])):
+        raise SandboxError(f"{source}: {metadata['name']!r} cannot name a Node")
     if not (status.get("allocatable") or status.get("capacity")):
         raise SandboxError(
             f"{source}: the node {metadata['name']} has no status.allocatable or status.capacity"

@@ -131,7 +131,7 @@ class Programs:
         return Program(name, self._program(name, flags), self._health(name, "readyz"))
 
     def _minor_version(self) -> int:
-        command = [self._options.binaries / "kube-scheduler", "--version"]
+        command = [str(self._options.binaries / "kube-scheduler"), "--version"]
         found = re.search(rb"v1\.(\d+)", subprocess.run(command, capture_output=True, check=False).stdout)
         if not found:
             raise SandboxError(f"{command[0]} does not tell its version")

@@ -35,11 +35,16 @@ async def run(
         if not work.cancelling():
             work.cancel()
 
+    def read_input() -> None:
+        if not os.read(sys.stdin.fileno(), 4096):
+            loop.remove_reader(sys.stdin)
+            stop()
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             loop.add_signal_handler(number, stop)
     if watch_input:
-        loop.add_reader(sys.stdin, lambda: os.read(sys.stdin.fileno(), 4096) or stop())
+        loop.add_reader(sys.stdin, read_input)
     try:
         with suppress(asyncio.CancelledError):
             await work
