@@ -8,7 +8,14 @@ import typer
 
 # name -> (module under muster.cli that exposes `app`, one line of help)
 COMMANDS = {
+    "admission": ("admission", "Run the admission sidecar: webhooks, queues, quota and checks."),
+    "audit": ("audit", "Show the decisions made about jobs, and replay them."),
+    "release": ("release", "Give up on pods stuck on a dead node, or end a node's quarantine."),
+    "approve": ("approve", "Let a job cost more than its budget's approval threshold."),
+    "import": ("importer", "Convert Kueue's objects, from files or a cluster, and list what differs."),
+    "usage": ("usage", "Report the GPU-hours that each tenant has used."),
     "sandbox": ("sandbox", "Run a real control plane with Muster and fake GPU nodes on this machine."),
+    "simulate": ("simulate", "Replay a trace on virtual time, and compare policies and placements."),
 }
 
 _KUBECTL_FLAGS = ("--kubeconfig", "--context", "-n", "--namespace")

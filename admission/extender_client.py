@@ -1,0 +1,54 @@
+"""Puts the policy's questions to the extender."""
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+import msgspec
+
+from placement.protocol import Answer, Question
+
+_ANSWER = msgspec.json.Decoder(Answer)
+_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=3)
+
+
+class ExtenderUnavailable(Exception):
+    """Every question is idempotent, so it may be put again."""
+
+
+class QuestionRefused(ExtenderUnavailable):
+    """The extender is up, and will not take this one question."""
+
+
+class Extender:
+    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
+        self._session = session
+        self._url = f"{url.rstrip('/')}/v1/ask"
+
+    async def ask(self, question: Question) -> Answer:
+        try:
+            async with self._session.post(self._url, data=msgspec.json.encode(question)) as response:
+                payload = await response.read()
+            if response.status == 200:
+                answer: Answer = _ANSWER.decode(payload)
+                return answer
+        except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+            raise ExtenderUnavailable(
+                f"no answer from the extender: {error or type(error).__name__}"
+            ) from error
+        failure = ExtenderUnavailable if response.status in (429, 502, 503, 504) else QuestionRefused
+        raise failure(f"the extender answered {response.status}: {payload[:300].decode(errors='replace')}")
+
+
+@asynccontextmanager
+async def connect_extender(url: str, tls_dir: Path | None) -> AsyncIterator[Extender]:
+    tls: ssl.SSLContext | bool = True
+    if tls_dir:
+        tls = ssl.create_default_context(cafile=tls_dir / "ca.crt")
+        tls.load_cert_chain(tls_dir / "tls.crt", tls_dir / "tls.key")
+    connector = aiohttp.TCPConnector(ssl=tls, limit=0)
+    headers = {"Content-Type": "application/json"}
+    async with aiohttp.ClientSession(connector=connector, headers=headers, timeout=_TIMEOUT) as session:
+        yield Extender(session, url)

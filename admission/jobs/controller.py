@@ -1,0 +1,141 @@
+"""The writes that bring one job, its Workload and its pods in line with each other and with the wish."""
+
+import msgspec
+
+from admission.driver import Driver
+from admission.jobs.job import Job
+from admission.jobs.member_care import MemberCare
+from admission.jobs.registry import Registry, is_current
+from admission.jobs.roles import InvalidJob
+from admission.jobs.spec import Blueprint
+from admission.jobs.tracked import Tracked
+from admission.nodes import Nodes
+from admission.policy.effects import Run
+from admission.settings import JobSettings
+from admission.workloads import Workloads
+from admission.workqueue import WorkQueue
+from kube import keys
+from kube.api.meta import ObjectMeta, OwnerReference, encode, is_true
+from kube.api.workload import FINISHED, Workload
+from kube.client import ApiError, Client
+from kube.events import EventRecorder
+
+
+class JobController:
+    def __init__(
+        self,
+        client: Client,
+        events: EventRecorder,
+        driver: Driver,
+        workloads: Workloads,
+        nodes: Nodes,
+        settings: JobSettings,
+    ) -> None:
+        self.queue: WorkQueue[str] = WorkQueue("job", self._reconcile)
+        self.registry = Registry(client, driver, workloads, nodes, settings.max_gang_size, self.queue.add)
+        self._client, self._events, self._workloads = client, events, workloads
+        self._engine = driver.engine
+        self._care = MemberCare(client, nodes, self.queue.add)
+
+    async def _reconcile(self, key: str) -> None:
+        if (tracked := self.registry.by_key.get(key)) is None:
+            return
+        try:
+            await self._keep_workload(tracked)
+            await self._care.tend(
+                tracked, self._engine.entries.get(tracked.uid), self._engine.wish(tracked.uid)
+            )
+            if (job := tracked.job) and not job.state.finished:
+                await self._steer(tracked, job)
+        except (InvalidJob, ApiError) as error:
+            if tracked.job and (isinstance(error, InvalidJob) or error.status in (400, 403, 422)):
+                reason = "InvalidJob" if isinstance(error, InvalidJob) else "WriteRefused"
+                self._events.record(tracked.job.subject, reason, str(error), warning=True)
+            if isinstance(error, ApiError):
+                raise
+
+    async def _keep_workload(self, tracked: Tracked) -> None:
+        job, workload = tracked.job, self._workloads.by_uid.get(tracked.uid)
+        waiting = job if job and not job.state.finished and job.state.attempt is None else None
+        if workload is None:
+            if waiting and all(member.ended for member in tracked.members.values()):
+                await self._create(waiting, self.registry.blueprint(tracked, waiting))
+            return
+        metadata = workload.metadata
+        if metadata.deletion_timestamp is not None:
+            return
+        if is_true(workload.status.conditions, FINISHED):
+            # Either its job is gone, or the job left its queue and has come back.
+            if waiting or (job is None and keys.JOB_UID in metadata.labels):
+                await self._client.delete(
+                    Workload.resource, metadata.name, metadata.namespace, uid=metadata.uid
+                )
+        elif waiting and not is_current(workload, wanted := self.registry.blueprint(tracked, waiting)):
+            await self._update(workload, wanted)
+
+    async def _create(self, job: Job, wanted: Blueprint) -> None:
+        owner = job.subject
+        metadata = ObjectMeta(
+            name=job.workload_name,
+            namespace=owner.namespace,
+            labels={keys.JOB_UID: owner.uid},
+            annotations=wanted.annotations,
+            owner_references=[
+                OwnerReference(owner.api_version, owner.kind, owner.name, owner.uid, controller=True)
+            ],
+            finalizers=[keys.IN_USE_FINALIZER],
+        )
+        body = encode(Workload(metadata, wanted.spec))
+        body.pop("status", None)
+        try:
+            self._workloads.take(await self._client.create(Workload.resource, body))
+        except ApiError as error:
+            if error.status != 409:  # Else an earlier try was stored after all, and the watch will bring it.
+                raise
+
+    async def _update(self, workload: Workload, wanted: Blueprint) -> None:
+        kept = {key: value for key, value in workload.metadata.annotations.items() if key != keys.DATASETS}
+        spec = msgspec.structs.replace(wanted.spec, active=workload.spec.active)
+        await self._workloads.edit(workload, spec, kept | wanted.annotations)
+
+    async def _steer(self, tracked: Tracked, job: Job) -> None:
+        state, run = job.state, self._engine.wish(tracked.uid)
+        if run and state.paused_by_owner and state.reservation == run.reservation:
+            await self._deactivate(tracked, job)
+            return
+        if run and state.attempt is None:
+            if self.registry.obstacle(tracked):
+                return
+            tracked.resuming = run.attempt
+            self.registry.report(tracked)
+        elif (
+            tracked.steered == (state.shape, run) and (run or state.attempt is None) and not tracked.resuming
+        ):
+            return
+        try:
+            after = await job.steer(run)
+        except ApiError as error:
+            if not error.outcome_unknown:
+                tracked.resuming = None
+            raise
+        tracked.resuming = None
+        tracked.steered = (after.state.shape, run) if _agree(after, run) else None
+        if after is not job and tracked.job:
+            self.registry.job_changed(job, after)
+        self.registry.report(tracked)
+
+    async def _deactivate(self, tracked: Tracked, job: Job) -> None:
+        """Its owner suspended it, and would not expect it to start again by itself."""
+        workload = self._workloads.by_uid[tracked.uid]
+        if workload.spec.active:
+            await self._workloads.edit(
+                workload, msgspec.structs.replace(workload.spec, active=False), workload.metadata.annotations
+            )
+            message = (
+                f"suspended by its owner; set spec.active of the Workload {job.workload_name} to queue again"
+            )
+            self._events.record(job.subject, "Deactivated", message)
+
+
+def _agree(job: Job, run: Run | None) -> bool:
+    return job.state.reservation == (run.reservation if run else "")

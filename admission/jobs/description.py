@@ -1,0 +1,128 @@
+"""How a kind of job is described: where its suspension, roles, counts, ranks, stages and end are.
+
+Paths are dotted, and `[field=value]` picks an entry of a list. Inside a role they start at the role's own
+entry, or with `$.` at the top of the job; `{role}` stands for the role's name.
+"""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from pydantic import AfterValidator, Field
+
+from admission.jobs.documents import Pointer, check_path, read
+from kube.resources import Json, Resource
+from kube.settings_model import Section
+
+FieldPath = Annotated[str, AfterValidator(check_path)]
+
+
+class Match(Section):
+    """A test on one field."""
+
+    path: FieldPath
+    values: list[str | bool | None] = []
+    """It holds if the field has one of these, null meaning unset. Empty: if it has any true value."""
+    message: FieldPath | None = None
+    """Where the job explains this state in its own words."""
+
+    def holds(self, job: Json, base: Pointer = ()) -> bool:
+        value = read(job, self.path, base)
+        return value in self.values if self.values else bool(value)
+
+
+class Factor(Section):
+    """One number in the product that gives a role's size, such as replicas, or pods per replica."""
+
+    path: FieldPath
+    default: int = 1
+    at_most: FieldPath | None = None
+    """A field that caps it when set."""
+    rank_label: str | None = None
+    """The pod label that counts along this factor. A role has ranks if its pods carry these."""
+
+
+class Progress(Section):
+    """Where a role's finished work is counted, in units of its first factor. It is never run again."""
+
+    done: FieldPath
+    total: FieldPath | None = None
+    """All there is to do; the first factor if unset."""
+
+
+class RoleDescription(Section):
+    name: str = "main"
+    at: FieldPath | None = None
+    """The role's own entry; the whole job if unset. A job without that entry has no such role."""
+    each: FieldPath | None = None
+    """Instead of `at`: a list or map with one role for each entry."""
+    name_from: FieldPath | None = None
+    """With `each`: the entry's name. A map's entries are named by their keys."""
+    when: list[Match] = []
+    """The role exists only if all of these hold."""
+    template: FieldPath = "template"
+    count: list[Factor] = []
+    """Outermost first. With none, the role has one pod."""
+    resizable: bool = False
+    """Muster may lower the single factor, for partial admission and elastic jobs."""
+    progress: Progress | None = None
+    ranks_from_one_when: list[Match] = []
+    """If one of these holds, the rank label starts at 1."""
+    after_earlier_roles_when: list[Match] = []
+    """If one of these holds, its pods are created only once the roles listed before it run."""
+    after_all_roles_when: list[Match] = []
+    """If one of these holds, its pods are created only once all other roles run."""
+    depends_on: FieldPath | None = None
+    """A list of `{name}`: the roles that must run before its pods are created."""
+    pod_labels: dict[str, str] = {}
+    """Labels that the controller adds to pods, which affinity may select on. `{job}` is the job's name."""
+
+
+class Retries(Section):
+    limit: FieldPath
+    used: FieldPath
+
+
+class KindDescription(Section):
+    """A kind of job that can be suspended. It needs RBAC to list, watch, get and patch it."""
+
+    api_version: str
+    kind: str
+    plural: str
+    suspend: FieldPath = "spec.suspend"
+    roles: list[RoleDescription] = Field(min_length=1)
+    succeeded: list[Match] = []
+    """The job has succeeded if one of these holds."""
+    failed: list[Match] = []
+    active_pods: FieldPath | None = None
+    """The controller's own count of its pods. Quota is held until this too is zero."""
+    replaces_pods: bool = True
+    """Whether its controller makes a new pod for one that is lost."""
+    retries: Retries | None = None
+    """A lost pod is replaced only while `used` is below `limit`."""
+    clear_before_restore: FieldPath | None = None
+    """A status field that must be unset before the templates may change."""
+    pod_tracking_finalizer: str | None = None
+    """Without this finalizer, a pod that Muster removes does not count as a failure of the job."""
+
+    @cached_property
+    def resource(self) -> Resource:
+        group, _, version = self.api_version.rpartition("/")
+        return Resource(group, version, self.plural, self.kind)
+
+
+Kinds = dict[tuple[str, str], KindDescription]
+"""By API group and kind."""
+
+
+def known_kinds(configured: list[KindDescription]) -> Kinds:
+    """The shipped descriptions, with the operator's added or put in their place."""
+    files = sorted((Path(__file__).parent / "kinds").glob("*.yaml"))
+    shipped = [KindDescription.model_validate(yaml.safe_load(file.read_text())) for file in files]
+    return {(kind.resource.group, kind.kind): kind for kind in shipped + configured}
+
+
+def kind_of(kinds: Kinds, reference: Json) -> KindDescription | None:
+    """The description for an object or an owner reference."""
+    return kinds.get((reference["apiVersion"].rpartition("/")[0], reference["kind"]))

@@ -1,0 +1,64 @@
+"""What the controller needs of anything that queues, whichever way its pods are held back."""
+
+import hashlib
+from typing import Protocol
+
+from msgspec import Struct
+
+from admission.jobs.roles import JobRole
+from admission.policy.effects import Run
+from admission.policy.facts import Obstacle
+from kube.events import Subject
+from kube.resources import Json
+
+DELETED = Obstacle("OwnerNotFound", "the job was deleted")
+
+_NAME_LENGTH = 63
+"""A Workload's name is also a label value."""
+
+
+class JobState(Struct, frozen=True, gc=False):
+    revision: int
+    """Rises with each change, so that late news can be told from fresh."""
+    shape: int
+    """A fingerprint of everything that `Job.describe` returns."""
+    needed: dict[str, int]
+    """By role, the pods that it still has work for."""
+    attempt: int | None = None
+    """Under which it was let go; None once it is held back and restored."""
+    reservation: str = ""
+    paused_by_owner: bool = False
+    finished: Obstacle | None = None
+    active_pods: int = 0
+    replaceable: bool = True
+    acknowledged: str = ""
+    last_checkpoint: float | None = None
+
+
+class Job(Protocol):
+    """One version of a job. Its source gives the controller a new one for each change."""
+
+    @property
+    def subject(self) -> Subject:
+        """The object that owns the Workload and receives its Events."""
+
+    @property
+    def workload_name(self) -> str: ...
+
+    @property
+    def state(self) -> JobState: ...
+
+    @property
+    def pod_tracking_finalizer(self) -> str | None: ...
+
+    def describe(self) -> tuple[Json, list[JobRole]]:
+        """The object that carries the user's keys, and its roles, both as the owner wrote them."""
+
+    async def steer(self, run: Run | None) -> "Job":
+        """Take it as far towards the wish as is possible now, writing nothing if it is there already."""
+
+
+def workload_name(kind: str, name: str, uid: str) -> str:
+    digest = hashlib.sha256(uid.encode()).hexdigest()[:8]
+    stem = f"{kind.lower()}-{name}"[: _NAME_LENGTH - len(digest) - 1]
+    return f"{stem.rstrip('.-')}-{digest}"

@@ -1,0 +1,18 @@
+apiVersion: batch/v1
+kind: Job
+plural: jobs
+suspend: spec.suspend
+roles:
+  - template: spec.template
+    count:
+      - {path: spec.parallelism, atMost: spec.completions, rankLabel: batch.kubernetes.io/job-completion-index}
+    resizable: true
+    progress: {done: status.succeeded, total: spec.completions}
+succeeded:
+  - {path: "status.conditions[type=Complete].status", values: ["True"], message: "status.conditions[type=Complete].message"}
+failed:
+  - {path: "status.conditions[type=Failed].status", values: ["True"], message: "status.conditions[type=Failed].message"}
+activePods: status.active
+retries: {limit: spec.backoffLimit, used: status.failed}
+clearBeforeRestore: status.startTime
+podTrackingFinalizer: batch.kubernetes.io/job-tracking

@@ -1,0 +1,210 @@
+"""Brings each job together with its Workload and its pods, and tells the policy what is true of them."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from admission.driver import Driver
+from admission.jobs.job import DELETED, Job
+from admission.jobs.members import Member
+from admission.jobs.namespace_room import NamespaceRoom
+from admission.jobs.roles import InvalidJob
+from admission.jobs.spec import Blueprint, Defaults, blueprint
+from admission.jobs.surroundings import Surroundings
+from admission.jobs.tracked import NodeHealth, Tracked, run_facts
+from admission.policy.facts import Obstacle
+from admission.workloads import Workloads
+from kube import keys
+from kube.api.workload import Workload
+from kube.client import Client
+
+_OUT_OF_DATE = Obstacle("PendingEvaluation", "the job has changed, and its Workload is being updated")
+
+
+class Registry:
+    def __init__(
+        self,
+        client: Client,
+        driver: Driver,
+        workloads: Workloads,
+        nodes: NodeHealth,
+        max_gang_size: int,
+        on_touched: Callable[[str], None],
+    ) -> None:
+        self.by_key: dict[str, Tracked] = {}
+        self.around = Surroundings(client, self.redraw, self._redraw_volumes, self._touch_namespace)
+        self._driver, self._workloads, self._nodes = driver, workloads, nodes
+        self._room = NamespaceRoom(self.around)
+        self._max_gang_size = max_gang_size
+        self._on_touched = on_touched
+        self._by_namespace: dict[str, set[str]] = {}
+        self._timers: dict[str, asyncio.Handle] = {}
+        self._started = False
+
+    def start(self) -> None:
+        """Until every cache is filled, the absence of a job or pod means nothing."""
+        self._started = True
+        for key in list(self.by_key):
+            self.touch(key)
+
+    def stop(self) -> None:
+        self._started = False
+        for timer in self._timers.values():
+            timer.cancel()
+
+    def job_changed(self, old: Job | None, new: Job | None) -> None:
+        job = new or old
+        assert job is not None
+        tracked = self._tracked(f"{job.subject.namespace}/{job.workload_name}")
+        if new and tracked.job and new.state.revision <= tracked.job.state.revision:
+            return
+        if not (new and tracked.job and new.state.shape == tracked.job.state.shape):
+            tracked.blueprint = tracked.demands = None
+        tracked.job = new
+        if new:
+            tracked.follow(new.state.reservation)
+        self.touch(tracked.key)
+
+    def member_changed(self, old: Member | None, new: Member | None) -> None:
+        member = new or old
+        assert member is not None
+        tracked = self._tracked(member.workload)
+        if new is None:
+            tracked.members.pop(member.uid, None)
+        else:
+            tracked.members[new.uid] = new
+            if tracked.attempt:
+                tracked.attempt.notice(new)
+        # Facts cost a pass over the gang, so a larger gang's news is gathered for longer.
+        if self._started and tracked.key not in self._timers:
+            delay = 0.03 + len(tracked.members) / 5000
+            self._timers[tracked.key] = asyncio.get_running_loop().call_later(delay, self.touch, tracked.key)
+
+    def workload_changed(self, workload: Workload) -> None:
+        tracked, uid = self._tracked(workload.key), workload.metadata.uid
+        if tracked.uid != uid:
+            if tracked.uid:
+                self._workloads.forget(tracked.uid)
+            tracked.uid, tracked.reported = uid, None
+        self.touch(tracked.key)
+
+    def node_changed(self, name: str) -> None:
+        if self._started:
+            for tracked in list(self.by_key.values()):
+                if tracked.members and any(member.node == name for member in tracked.members.values()):
+                    self.touch(tracked.key)
+
+    def redraw(self, namespace: str | None, only: Callable[[Blueprint], bool] = bool) -> None:
+        """Make the Workload specs anew, in one namespace or in all."""
+        for tracked in self.within(namespace):
+            if tracked.blueprint and only(tracked.blueprint):
+                tracked.blueprint = tracked.demands = None
+                self.touch(tracked.key)
+
+    def within(self, namespace: str | None) -> list[Tracked]:
+        found: Iterable[str] = self.by_key if namespace is None else self._by_namespace.get(namespace, ())
+        return [self.by_key[key] for key in found]
+
+    def touch(self, key: str) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        if not self._started or (tracked := self.by_key.get(key)) is None:
+            return
+        self.report(tracked)
+        if tracked.uid in self._workloads.vanished and self._holds_nothing(tracked):
+            self._workloads.forget(tracked.uid)
+            tracked.uid, tracked.reported = "", None
+        if tracked.job or tracked.uid or tracked.members:
+            self._on_touched(key)
+        else:
+            del self.by_key[key]
+            self._by_namespace[tracked.namespace].discard(key)
+            if not self._by_namespace[tracked.namespace]:
+                del self._by_namespace[tracked.namespace]
+
+    def report(self, tracked: Tracked) -> None:
+        uid, job, engine = tracked.uid, tracked.job, self._driver.engine
+        if (workload := self._workloads.by_uid.get(uid)) is None:
+            return
+        admission = workload.status.admission
+        admitted = {one.name: one.count for one in admission.pod_set_assignments} if admission else {}
+        finished = (
+            job.state.finished if job else DELETED if keys.JOB_UID in workload.metadata.labels else None
+        )
+        budgets = self.around.budgets.within(tracked.namespace)
+        facts = run_facts(
+            tracked, admitted, engine.wish(uid), self._nodes, budgets, finished, self.obstacle(tracked)
+        )
+        starting = facts.running_attempt is not None and not (facts.ready or facts.finished)
+        if self._room.note(tracked, starting):
+            self._touch_namespace(tracked.namespace)
+        if facts != tracked.reported:
+            tracked.reported = facts
+            self._driver.tell(lambda now: engine.report_run(uid, facts, now))
+
+    def obstacle(self, tracked: Tracked) -> Obstacle | None:
+        """Why a job that is held back could not start now."""
+        job, workload = tracked.job, self._workloads.by_uid.get(tracked.uid)
+        if job is None or workload is None or job.state.finished or job.state.attempt is not None:
+            return None
+        try:
+            wanted = self.blueprint(tracked, job)
+        except InvalidJob as error:
+            return Obstacle("InvalidJob", str(error))
+        if wanted.obstacle:
+            return wanted.obstacle
+        if not is_current(workload, wanted):
+            return _OUT_OF_DATE
+        tracked.blueprint = wanted._replace(spec=workload.spec)  # One copy in memory, not two.
+        return (
+            None
+            if any(not member.ended for member in tracked.members.values())
+            else self._room.obstacle(tracked, job)
+        )
+
+    def blueprint(self, tracked: Tracked, job: Job) -> Blueprint:
+        if tracked.blueprint is None:
+            around = self.around
+            defaults = Defaults(
+                around.limit_ranges.within(tracked.namespace),
+                around.runtime_classes,
+                around.priority_classes,
+                self._driver.engine.config.priority_classes,
+                around.storage,
+            )
+            tracked.blueprint = blueprint(*job.describe(), defaults, self._max_gang_size)
+        return tracked.blueprint
+
+    def _holds_nothing(self, tracked: Tracked) -> bool:
+        draft = self._driver.engine.draft(tracked.uid)
+        return bool(draft and draft.done)
+
+    def _tracked(self, key: str) -> Tracked:
+        if key not in self.by_key:
+            self.by_key[key] = tracked = Tracked(key)
+            self._by_namespace.setdefault(tracked.namespace, set()).add(key)
+        return self.by_key[key]
+
+    def _redraw_volumes(self) -> None:
+        self.redraw(None, lambda drawn: any(pod_set.volume_claims for pod_set in drawn.spec.pod_sets))
+
+    def _touch_namespace(self, namespace: str) -> None:
+        """A ResourceQuota changes with every pod, so its news is gathered."""
+        name = f"{namespace}/"
+
+        def touch_all() -> None:
+            del self._timers[name]
+            for tracked in self.within(namespace):
+                self.touch(tracked.key)
+
+        if self._started and name not in self._timers:
+            delay = 0.05 + len(self._by_namespace.get(namespace, ())) / 1000
+            self._timers[name] = asyncio.get_running_loop().call_later(delay, touch_all)
+
+
+def is_current(workload: Workload, wanted: Blueprint) -> bool:
+    """All of the spec follows the job, but for `active`."""
+    spec, annotations = workload.spec, workload.metadata.annotations
+    same_spec = spec is wanted.spec or spec == msgspec.structs.replace(wanted.spec, active=spec.active)
+    return same_spec and annotations.get(keys.DATASETS) == wanted.annotations.get(keys.DATASETS)

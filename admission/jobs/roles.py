@@ -1,0 +1,142 @@
+"""Reads the roles of one job by its kind's description."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from admission.jobs.description import Factor, KindDescription, RoleDescription
+from admission.jobs.documents import Pointer, locate, read, value_at
+from kube.resources import Json
+
+
+class InvalidJob(ValueError):
+    """The message is for the job's owner, and names the field."""
+
+
+class RankRule(Struct, frozen=True, omit_defaults=True):
+    """A pod's rank is the sum of these labels' values, each times its weight, less `first`."""
+
+    weights: dict[str, int]
+    first: int = 0
+
+    def rank(self, labels: dict[str, str]) -> int | None:
+        try:
+            rank = sum(int(labels[key]) * weight for key, weight in self.weights.items()) - self.first
+        except (KeyError, ValueError):
+            return None
+        return rank if rank >= 0 else None
+
+
+class JobRole(Struct):
+    name: str
+    template: Json
+    template_at: Pointer
+    count: int
+    """As requested."""
+    needed: int
+    """What is left of `count` after the work that is done."""
+    stage: int = 0
+    rank_rule: RankRule | None = None
+    pod_labels: dict[str, str] = {}
+    count_at: Pointer | None = None
+    """Set if the role may be resized."""
+    cap_at: Pointer | None = None
+
+
+def read_roles(kind: KindDescription, job: Json) -> list[JobRole]:
+    roles: list[JobRole] = []
+    last: list[JobRole] = []
+    for description in kind.roles:
+        for name, base in _entries(description, job):
+            role = _role(description, job, name, base)
+            role.stage = _stage(description, job, base, roles)
+            roles.append(role)
+            if any(match.holds(job, base) for match in description.after_all_roles_when):
+                last.append(role)
+    final_stage = 1 + max((role.stage for role in roles if role not in last), default=-1)
+    for role in last:
+        role.stage = final_stage
+    return roles
+
+
+def _entries(description: RoleDescription, job: Json) -> Iterator[tuple[str, Pointer]]:
+    path = description.each or description.at
+    base = locate(job, path) if path else ()
+    entry = None if base is None else value_at(job, base)
+    if base is None or entry is None:
+        return
+    found: list[tuple[str, Pointer]]
+    if not description.each:
+        found = [(description.name, base)]
+    elif isinstance(entry, dict):
+        found = [(key.lower(), (*base, key)) for key in entry]
+    else:
+        found = [(f"{description.name}-{index}", (*base, index)) for index in range(len(entry))]
+    for name, pointer in found:
+        if all(match.holds(job, pointer) for match in description.when):
+            yield str((description.name_from and read(job, description.name_from, pointer)) or name), pointer
+
+
+def _role(description: RoleDescription, job: Json, name: str, base: Pointer) -> JobRole:
+    template_at = locate(job, description.template, base) or ()
+    template = value_at(job, template_at)
+    if not isinstance(value_at(template, ("spec", "containers")), list):
+        raise InvalidJob(f"{spelled(template_at)} is not a pod template with containers")
+    factors = [_factor(factor, job, base) for factor in description.count]
+    count = math.prod(factors)
+    role = JobRole(name, template, template_at, count, needed=count)
+    role.rank_rule = _rank_rule(description, job, base, factors)
+    role.pod_labels = {
+        key: value.replace("{role}", name).replace("{job}", job["metadata"].get("name", ""))
+        for key, value in description.pod_labels.items()
+    }
+    if progress := description.progress:
+        outer, *inner = factors or [1]
+        done = read(job, progress.done.replace("{role}", name), base) or 0
+        total = read(job, progress.total, base) if progress.total else None
+        role.needed = max(0, min(outer, (outer if total is None else total) - done)) * math.prod(inner)
+    if description.resizable and len(description.count) == 1:
+        (factor,) = description.count
+        role.count_at = locate(job, factor.path, base)
+        role.cap_at = locate(job, factor.at_most, base) if factor.at_most else None
+    return role
+
+
+def _factor(factor: Factor, job: Json, base: Pointer) -> int:
+    value = _number(job, factor.path, base)
+    value = factor.default if value is None else value
+    cap = _number(job, factor.at_most, base) if factor.at_most else None
+    return value if cap is None else min(value, cap)
+
+
+def _number(job: Json, path: str, base: Pointer) -> int | None:
+    value: Any = read(job, path, base)
+    if value is None or (type(value) is int and value >= 0):
+        return value
+    raise InvalidJob(f"{spelled((*base, path))} must be a whole number, not {value!r}")
+
+
+def _rank_rule(description: RoleDescription, job: Json, base: Pointer, factors: list[int]) -> RankRule | None:
+    weights = {}
+    for index, (factor, size) in enumerate(zip(description.count, factors, strict=True)):
+        if size == 1 and len(factors) > 1:
+            continue  # Controllers leave out the label of a factor that counts nothing.
+        if factor.rank_label is None:
+            return None
+        weights[factor.rank_label] = math.prod(factors[index + 1 :])
+    from_one = any(match.holds(job, base) for match in description.ranks_from_one_when)
+    return RankRule(weights, int(from_one))
+
+
+def _stage(description: RoleDescription, job: Json, base: Pointer, earlier: list[JobRole]) -> int:
+    if not any(match.holds(job, base) for match in description.after_earlier_roles_when):
+        listed = read(job, description.depends_on, base) if description.depends_on else None
+        names = {dependency.get("name") for dependency in listed or ()}
+        earlier = [role for role in earlier if role.name in names]
+    return 1 + max((role.stage for role in earlier), default=-1)
+
+
+def spelled(pointer: Pointer) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in pointer).lstrip(".")

@@ -1,0 +1,199 @@
+"""Jobs that are held back by a suspend field, as their kind's description has it."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+from msgspec import Struct
+
+from admission.jobs.description import KindDescription, Match
+from admission.jobs.documents import annotations_of, clone, json_patch, labels_of, locate, read, write
+from admission.jobs.job import DELETED, JobState, workload_name
+from admission.jobs.members import parse_time
+from admission.jobs.options import queue_of
+from admission.jobs.release import is_suspended, release_of, resized, restored, resumed, suspended
+from admission.jobs.roles import InvalidJob, JobRole, read_roles
+from admission.policy.effects import Run
+from admission.policy.facts import Obstacle
+from kube import keys
+from kube.client import ApiError, Client
+from kube.discovery import Discovery
+from kube.events import EventRecorder, Subject
+from kube.informer import Informer
+from kube.resources import Json, Resource
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class SuspendableJob(Struct, frozen=True):
+    source: "KindSource"
+    subject: Subject
+    workload_name: str
+    state: JobState
+    packed: bytes
+    """The object as JSON, which is several times smaller than as dicts."""
+
+    @property
+    def pod_tracking_finalizer(self) -> str | None:
+        return self.source.kind.pod_tracking_finalizer
+
+    def describe(self) -> tuple[Json, list[JobRole]]:
+        original = restored(msgspec.json.decode(self.packed))
+        return original, read_roles(self.source.kind, original)
+
+    async def steer(self, run: Run | None) -> "SuspendableJob":
+        source, kind = self.source, self.source.kind
+        raw = stored = msgspec.json.decode(self.packed)
+        release = release_of(raw)
+        if is_suspended(kind, raw):
+            if release and not self.state.active_pods:
+                raw = await source.restore(raw)
+            elif run and not release:
+                raw = await source.update(raw, resumed(kind, raw, run, self.workload_name, source.gate_above))
+        elif run and release and release.reservation == run.reservation:
+            raw = await source.update(raw, resized(kind, raw, run))
+        else:
+            raw = await source.update(raw, suspended(kind, raw))
+        return self if raw is stored else source.parse(raw) or self
+
+
+class KindSource:
+    """Follows the queued jobs of one kind for as long as the API serves it."""
+
+    def __init__(
+        self,
+        client: Client,
+        events: EventRecorder,
+        kind: KindDescription,
+        gate_above: int,
+        on_change: Callable[[SuspendableJob | None, SuspendableJob | None], None],
+    ) -> None:
+        self.kind, self.gate_above = kind, gate_above
+        self.synced = asyncio.Event()
+        self._client, self._events, self._on_change = client, events, on_change
+
+    async def run(self, discovery: Discovery) -> None:
+        resource = self.kind.resource
+        await discovery.follow(resource.group, resource.plural, [resource.version], self._follow)
+
+    def parse(self, raw: Json) -> SuspendableJob | None:
+        release = release_of(raw)
+        if release is None and queue_of(raw) is None:
+            return None
+        original = restored(raw)
+        roles = read_roles(self.kind, original)
+        if release is None and not all(map(_awaits_admission, roles)):
+            return None
+        metadata, annotations = raw["metadata"], annotations_of(raw)
+        metadata.pop("managedFields", None)
+        if _LAST_APPLIED in annotations:
+            annotations[_LAST_APPLIED] = ""  # Large and never read. The key stays, so that no patch drops it.
+        needed = {role.name: role.needed for role in roles}
+        shape = (metadata.get("generation"), labels_of(raw), annotations, needed)
+        state = JobState(
+            revision=int(metadata["resourceVersion"]),
+            shape=hash(msgspec.json.encode(shape)),
+            needed=needed,
+            attempt=release.attempt if release else None,
+            reservation=release.reservation if release else "",
+            paused_by_owner=bool(release and not release.stopping and is_suspended(self.kind, raw)),
+            finished=self._ending(raw),
+            active_pods=self._number(raw, self.kind.active_pods),
+            replaceable=self._replaceable(raw),
+            acknowledged=annotations.get(keys.NOTICE_ACKNOWLEDGED, ""),
+            last_checkpoint=parse_time(annotations.get(keys.LAST_CHECKPOINT)),
+        )
+        name = workload_name(self.kind.kind, metadata["name"], metadata["uid"])
+        return SuspendableJob(self, self._subject(raw), name, state, msgspec.json.encode(raw))
+
+    async def update(self, old: Json, new: Json) -> Json:
+        """Returns the job as it is now: edited, or else changed by someone who came first.
+
+        The patch is conditional on spec and labels, not on the status, which its controller keeps changing.
+        """
+        changes = list(json_patch(old, new))
+        if not changes:
+            return old
+        metadata = old["metadata"]
+        conditions = [
+            {"op": "test", "path": f"/metadata/{field}", "value": metadata[field]}
+            for field in ("uid", "generation", "labels")
+            if field in metadata
+        ]
+        resource, name, namespace = self.kind.resource, metadata["name"], metadata["namespace"]
+        try:
+            return await self._client.patch(resource, name, conditions + changes, namespace, kind="json")
+        except ApiError as error:
+            current = await self._client.find(resource, name, namespace)
+            if current is None or current["metadata"]["uid"] != metadata["uid"]:
+                return old
+            if error.outcome_unknown or current["metadata"]["generation"] == metadata["generation"]:
+                raise
+            return current
+
+    async def restore(self, raw: Json) -> Json:
+        metadata, path = raw["metadata"], self.kind.clear_before_restore
+        if path and read(raw, path) is not None:
+            cleared = clone(raw)
+            write(cleared, locate(raw, path) or (), None)
+            changes = [{"op": "test", "path": "/metadata/generation", "value": metadata["generation"]}]
+            changes += json_patch(raw, cleared)
+            await self._client.patch(
+                self.kind.resource,
+                metadata["name"],
+                changes,
+                metadata["namespace"],
+                subresource="status",
+                kind="json",
+            )
+        return await self.update(raw, restored(raw))
+
+    async def _follow(self, resource: Resource | None) -> None:
+        if resource is None:
+            self.synced.set()
+            return
+        informer = Informer(
+            self._client,
+            resource,
+            self.parse,
+            lambda _, old, new: self._on_change(old, new),
+            on_unreadable=self._complain,
+        )
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(informer.run())
+            await informer.synced.wait()
+            self.synced.set()
+
+    def _complain(self, raw: Json, error: Exception) -> None:
+        if isinstance(error, InvalidJob):
+            self._events.record(self._subject(raw), "InvalidJob", str(error), warning=True)
+
+    def _subject(self, raw: Json) -> Subject:
+        metadata = raw["metadata"]
+        return Subject(
+            self.kind.api_version, self.kind.kind, metadata["namespace"], metadata["name"], metadata["uid"]
+        )
+
+    def _ending(self, raw: Json) -> Obstacle | None:
+        for reason, matches in (("Succeeded", self.kind.succeeded), ("Failed", self.kind.failed)):
+            if match := next((match for match in matches if match.holds(raw)), None):
+                return Obstacle(reason, _own_words(match, raw) or f"the job has {reason.lower()}")
+        return DELETED if raw["metadata"].get("deletionTimestamp") else None
+
+    def _replaceable(self, raw: Json) -> bool:
+        retries = self.kind.retries
+        spent = retries and self._number(raw, retries.used) >= self._number(raw, retries.limit)
+        return self.kind.replaces_pods and not spent
+
+    def _number(self, raw: Json, path: str | None) -> int:
+        return int(read(raw, path) or 0) if path else 0
+
+
+def _awaits_admission(role: JobRole) -> bool:
+    """False for a job that the webhook never saw, and for one that runs under its parent's admission."""
+    scheduler = role.template["spec"].get("schedulerName")
+    return scheduler == keys.SCHEDULER_NAME and keys.WORKLOAD not in labels_of(role.template)
+
+
+def _own_words(match: Match, raw: Json) -> str:
+    return str(read(raw, match.message) or "")[:500] if match.message else ""

@@ -1,0 +1,261 @@
+"""One term of leadership: fill every cache from the API, hand it all to a new engine, and drive that."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, NamedTuple
+
+from admission import metrics
+from admission.audit import AuditLog
+from admission.config_watch import ConfigWatch
+from admission.decisions import Announcer
+from admission.driver import Driver
+from admission.extender_client import Extender
+from admission.gauges import QueueGauges
+from admission.jobs.controller import JobController
+from admission.jobs.description import Kinds
+from admission.jobs.members import Member, holds_node, member_of
+from admission.jobs.suspendable import KindSource
+from admission.nodes import CapacityNews, Nodes
+from admission.policy.config import Blackout, Config
+from admission.policy.effects import Decision, Effect, Quarantine, Steer, Store
+from admission.policy.engine import Engine
+from admission.policy.entry import Entry
+from admission.policy.facts import CheckResult
+from admission.publisher import Publisher
+from admission.settings import AdmissionSettings
+from admission.workloads import Workloads
+from kube.api.meta import decode
+from kube.api.reservation import Reservation
+from kube.api.workload import Workload
+from kube.client import Client
+from kube.discovery import Discovery
+from kube.events import EventRecorder
+from kube.informer import Informer
+from kube.lease import Leadership
+from kube.resources import PODS, Json
+from placement.model import Node
+from placement.protocol import Answer, Probe
+
+log = logging.getLogger(__name__)
+
+
+class Services(NamedTuple):
+    """What outlives a term."""
+
+    client: Client
+    events: EventRecorder
+    discovery: Discovery
+    leadership: Leadership
+    extender: Extender
+    audit: AuditLog
+    namespace: str
+    settings: AdmissionSettings
+    kinds: Kinds
+
+
+class Term:
+    """It is also the `Host` of the built-in checks. It does nothing until it is run."""
+
+    def __init__(self, services: Services) -> None:
+        client, events, settings = services.client, services.events, services.settings
+        self.client, self.events, self.namespace = client, events, services.namespace
+        self._services = services
+        self._engine = Engine(settings.lifecycle, settings.scheduling, services.leadership.epoch)
+        self._driver = driver = Driver(self._engine, services.extender, self._carry_out)
+        self._announcer = Announcer(services.audit, events)
+        self._capacity = CapacityNews(driver)
+        self._nodes = Nodes(client, driver, settings.lifecycle.quarantine_conditions)
+        self._config_changed = asyncio.Event()
+        self._config = ConfigWatch(client, events, self._config_changed.set)
+        self._publisher = Publisher(client, driver, self._config, settings.queue_status_seconds)
+        self._workloads = Workloads(
+            client, services.leadership, driver, self._workload_seen, self._workload_gone
+        )
+        self._jobs = JobController(client, events, driver, self._workloads, self._nodes, settings.jobs)
+        self._registry = self._jobs.registry
+        self._sources = [
+            KindSource(client, events, kind, settings.jobs.gate_above, self._registry.job_changed)
+            for kind in services.kinds.values()
+        ]
+        self._on_workload: list[Callable[[str], None]] = []
+        self._on_config: list[Callable[[], None]] = []
+        self._nodes.on_change.append(self._capacity.changed)
+        self._nodes.on_health.append(self._registry.node_changed)
+
+    async def run(
+        self,
+        checks: Callable[[], Coroutine[Any, Any, None]],
+        checks_synced: Callable[[], Coroutine[Any, Any, None]],
+    ) -> None:
+        began, gauges = time.monotonic(), QueueGauges(self._engine)
+        metrics.REGISTRY.register(gauges)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                await self._restore(tasks)
+                tasks.create_task(checks())
+                await checks_synced()
+                self._configure()
+                self._driver.tell(self._engine.restored)
+                self._driver.after_cycle.append(self._publisher.collect)
+                for part in (self._driver, self._capacity, self._workloads.writes, self._jobs.queue):
+                    tasks.create_task(part.run())
+                tasks.create_task(self._publisher.statuses.run())
+                tasks.create_task(self._publisher.objects.run())
+                metrics.LEADING.set(1)
+                log.info(
+                    "state rebuilt",
+                    extra={"workloads": len(self.entries), "seconds": time.monotonic() - began},
+                )
+                await self._follow_config()
+        finally:
+            self._registry.stop()
+            metrics.LEADING.set(0)
+            metrics.REGISTRY.unregister(gauges)
+
+    async def _restore(self, tasks: asyncio.TaskGroup) -> None:
+        async def fill(*informers: Informer[Any]) -> None:
+            for informer in informers:
+                tasks.create_task(informer.run())
+            for informer in informers:
+                await informer.synced.wait()
+
+        for source in self._sources:
+            tasks.create_task(source.run(self._services.discovery))
+        await fill(*self._config.informers.values(), *self._registry.around.informers)
+        self._configure()
+        pods = Informer(self.client, PODS, _pod_of, self._pod_seen)
+        await fill(self._workloads.informer, self._nodes.informer, pods)
+        await fill(
+            Informer(
+                self.client,
+                Reservation.resource,
+                lambda raw: decode(raw, Reservation),
+                self._reservation_seen,
+            )
+        )
+        for source in self._sources:
+            await source.synced.wait()
+        self._registry.start()
+
+    async def _follow_config(self) -> None:
+        while True:
+            await self._config_changed.wait()
+            began = time.monotonic()
+            self._configure()
+            # Each change costs a pass over all queues, so a burst of them is taken in few steps.
+            await asyncio.sleep(min(4 * (time.monotonic() - began), 1))
+
+    def _configure(self) -> None:
+        self._config_changed.clear()
+        config = self._config.config()
+
+        def take(now: float) -> None:
+            priorities_changed = config.priority_classes != self.config.priority_classes
+            self._engine.configure(config, now)
+            if priorities_changed:
+                self._registry.redraw(None, lambda drawn: drawn.spec.priority_class_ref is not None)
+            for listener in self._on_config:
+                listener()
+
+        self._driver.tell(take)
+
+    def _carry_out(self, effect: Effect) -> None:
+        match effect:
+            case Store(uid, urgent):
+                self._workloads.store(uid, urgent)
+                self._tell_listeners(uid)
+            case Steer(uid) if workload := self._workloads.by_uid.get(uid):
+                self._registry.touch(workload.key)
+            case Quarantine():
+                self._publisher.quarantine(effect)
+            case Decision():
+                self._announcer.announce(effect, self.entries.get(effect.uid))
+
+    def _workload_seen(self, workload: Workload) -> None:
+        self._registry.workload_changed(workload)
+        self._driver.tell(lambda _: self._tell_listeners(workload.metadata.uid))
+
+    def _workload_gone(self, workload: Workload) -> None:
+        self._driver.tell(lambda _: self._tell_listeners(workload.metadata.uid))
+
+    def _tell_listeners(self, uid: str) -> None:
+        for listener in self._on_workload:
+            listener(uid)
+
+    def _pod_seen(self, key: str, old: Member | bool | None, new: Member | bool | None) -> None:
+        before, after = (pod if isinstance(pod, Member) else None for pod in (old, new))
+        if before and (after is None or after.workload != before.workload):
+            self._registry.member_changed(before, None)
+        if after:
+            self._registry.member_changed(None, after)
+        if old is True and new is None:
+            self._capacity.changed()
+        elif before and before.node and not before.ended and (after is None or after.ended):
+            self._capacity.changed(policy_knows=True)
+
+    def _reservation_seen(self, key: str, old: Reservation | None, new: Reservation | None) -> None:
+        reservation = new or old
+        assert reservation is not None
+        spec = reservation.spec
+        if spec.gang_kind == "Workload":
+            self._driver.tell(
+                lambda now: self._engine.report_reservation(spec.gang_uid, spec.attempt, new, now)
+            )
+        if new is None or (old and old.spec.plan != spec.plan):
+            self._capacity.changed(policy_knows=spec.gang_kind == "Workload")
+
+    @property
+    def config(self) -> Config:
+        return self._engine.config
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        return self._engine.entries
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self._nodes.by_name
+
+    def on_workload(self, listener: Callable[[str], None]) -> None:
+        self._on_workload.append(listener)
+
+    def on_config(self, listener: Callable[[], None]) -> None:
+        self._on_config.append(listener)
+
+    def on_nodes(self, listener: Callable[[], None]) -> None:
+        self._nodes.on_change.append(listener)
+
+    def on_decision(self, listener: Callable[[Decision], None]) -> None:
+        self._announcer.listeners.append(listener)
+
+    def report_check(self, uid: str, result: CheckResult) -> bool:
+        accepted: list[bool] = []
+
+        def report(now: float) -> None:
+            accepted.append(self._engine.report_check(uid, result, now))
+            if not accepted[0]:
+                metrics.DUPLICATES.labels("check-result").inc()
+
+        self._driver.tell(report)
+        if accepted:
+            return accepted[0]
+        # It waits for the end of a cycle, and counts then if the entry that it answers is still open.
+        checks = entry.workload.status.admission_checks if (entry := self.entries.get(uid)) else []
+        return (result.check, result.attempt, result.version) in [
+            (one.name, one.attempt, one.version) for one in checks
+        ]
+
+    def set_blackouts(self, blackouts: tuple[Blackout, ...]) -> None:
+        if blackouts != self._config.blackouts:
+            self._config.blackouts = blackouts
+            self._config_changed.set()
+
+    async def probe(self, question: Probe) -> Answer:
+        return await self._services.extender.ask(question)
+
+
+def _pod_of(raw: Json) -> Member | bool | None:
+    """Of a pod outside the queues, all that matters is whether it takes up room."""
+    return member_of(raw) or holds_node(raw) or None

@@ -1,0 +1,139 @@
+"""Holds back a job that names a queue, and refuses the edits by which it could get more than it was given."""
+
+from admission.jobs.description import KindDescription, Kinds, kind_of
+from admission.jobs.documents import annotations_of, clone, labels_of, value_at, write
+from admission.jobs.job import workload_name
+from admission.jobs.options import job_options, queue_of
+from admission.jobs.release import is_suspended, restored, suspended
+from admission.jobs.roles import InvalidJob, JobRole, read_roles
+from admission.jobs.spec import Defaults, blueprint
+from admission.webhooks.lineage import Lineage
+from admission.webhooks.pods import require_no_devices, require_scheduling_by_muster
+from admission.webhooks.review import Refusal, Review
+from kube import keys
+from kube.api.queues import LocalQueue
+from kube.client import Client
+from kube.pods import controller_of
+from kube.resources import Json
+
+DEFAULT_QUEUE = "default"
+_OWN_ANNOTATIONS = (
+    keys.RESERVATION,
+    keys.ATTEMPT,
+    keys.POD_SET,
+    keys.RANK,
+    keys.RANK_FROM,
+    keys.DRAIN_REQUESTED,
+)
+
+
+class JobGuard:
+    def __init__(self, client: Client, kinds: Kinds, lineage: Lineage, max_gang_size: int) -> None:
+        self._client, self._kinds, self._lineage, self._max_gang_size = client, kinds, lineage, max_gang_size
+
+    async def review(self, review: Review, *, managed: bool) -> Json | None:
+        job, old = review.object, review.old
+        if (kind := kind_of(self._kinds, job)) is None:
+            return None
+        if old and keys.RELEASE in annotations_of(old):
+            check_running_edit(kind, old, job)
+            blueprint(original := restored(job), read_roles(kind, original), Defaults(), self._max_gang_size)
+            return None
+        job = clone(restored(job))  # A copy of a running job starts afresh.
+        if await self._runs_under_parent(kind, job, review.namespace):
+            return job
+        if old and queue_of(old) is not None:
+            _check_not_resumed(kind, old, job)
+        if managed and queue_of(job) is None:
+            await self._apply_default_queue(kind, job, review)
+        if queue_of(job) is None:
+            if any(keys.WORKLOAD in labels_of(role.template) for role in read_roles(kind, job)):
+                raise Refusal(f"the label {keys.WORKLOAD} is set by Muster alone")
+            return job
+        if old and not is_suspended(kind, old):
+            if queue_of(old) is None:
+                raise Refusal("a job that is already running cannot join a queue")
+            return None
+        job = held_back(kind, job, review.warnings, frozen=bool(old and kind.kind == "Job"))
+        blueprint(job, read_roles(kind, job), Defaults(), self._max_gang_size)
+        return job
+
+    async def _runs_under_parent(self, kind: KindDescription, job: Json, namespace: str) -> bool:
+        """Such as a Job of a JobSet, whose templates came from its admitted parent."""
+        if not controller_of(job):
+            return False
+        roles = read_roles(kind, job)
+        for role in roles:
+            workload = labels_of(role.template).get(keys.WORKLOAD)
+            if workload is None or not await self._lineage.descends(job, namespace, workload):
+                return False
+            require_scheduling_by_muster(role.template["spec"])
+        return bool(roles)
+
+    async def _apply_default_queue(self, kind: KindDescription, job: Json, review: Review) -> None:
+        owner, old = controller_of(job), review.old
+        if (owner and kind_of(self._kinds, owner)) or (old and queue_of(old) is None):
+            return  # Its parent queues for it, or it was there before the namespace was marked.
+        if await self._client.find(LocalQueue.resource, DEFAULT_QUEUE, review.namespace):
+            write(job, ("metadata", "labels", keys.QUEUE_NAME), DEFAULT_QUEUE)
+        else:
+            for role in read_roles(kind, job):
+                require_no_devices(role.template["spec"], review.namespace)
+
+
+def held_back(kind: KindDescription, job: Json, warnings: list[str], *, frozen: bool) -> Json:
+    """`frozen` says that the API server would refuse a change of scheduler."""
+    if not queue_of(job):
+        raise InvalidJob(f"the label {keys.QUEUE_NAME} is empty; it must name a LocalQueue")
+    job = suspended(kind, job)
+    for role in read_roles(kind, job):
+        scheduler = role.template["spec"].get("schedulerName") or "default-scheduler"
+        if frozen and scheduler != keys.SCHEDULER_NAME:
+            raise Refusal(
+                f"the scheduler of a {kind.kind} cannot be changed; create it anew with the queue's label"
+            )
+        if scheduler not in ("default-scheduler", keys.SCHEDULER_NAME):
+            warnings.append(f"a queued job is scheduled by {keys.SCHEDULER_NAME}, not by {scheduler}")
+        role.template["spec"]["schedulerName"] = keys.SCHEDULER_NAME
+        for field, names in (("labels", (keys.WORKLOAD, keys.POD_GROUP)), ("annotations", _OWN_ANNOTATIONS)):
+            for name in names:
+                if value_at(role.template, ("metadata", field, name)) is not None:
+                    write(role.template, ("metadata", field, name), None)
+                    warnings.append(f"{name} was removed from the pod template: Muster forms this job's gang")
+    return job
+
+
+def check_running_edit(kind: KindDescription, old: Json, new: Json) -> None:
+    """It may be suspended or made smaller. Whatever else its admission rested on must stay."""
+    advice = f"deactivate its Workload {_workload(kind, old)} first"
+    if annotations_of(new).get(keys.RELEASE) != annotations_of(old)[keys.RELEASE]:
+        raise Refusal(f"the annotation {keys.RELEASE} is set by Muster alone")
+    _check_not_resumed(kind, old, new)
+    datasets = (annotations_of(job).get(keys.DATASETS) for job in (old, new))
+    if job_options(new) != job_options(old) or len(set(datasets)) > 1:
+        raise Refusal(
+            f"the queue, priority, run time and other Muster keys of an admitted job are fixed; {advice}"
+        )
+    before = {role.name: role for role in read_roles(kind, old)}
+    for role in read_roles(kind, new):
+        if role.name not in before or _differs(before[role.name], role):
+            raise Refusal(f"the pod templates of an admitted job are fixed; {advice}")
+        if role.count > before[role.name].count:
+            raise Refusal(
+                f"the job was admitted with {before[role.name].count} pods, not {role.count}; {advice}"
+            )
+
+
+def _check_not_resumed(kind: KindDescription, old: Json, new: Json) -> None:
+    if is_suspended(kind, old) and not is_suspended(kind, new):
+        raise Refusal(
+            f"a queued job is resumed by Muster, when its Workload {_workload(kind, old)} is admitted"
+        )
+
+
+def _differs(old: JobRole, new: JobRole) -> bool:
+    return (old.template, old.template_at) != (new.template, new.template_at)
+
+
+def _workload(kind: KindDescription, job: Json) -> str:
+    return workload_name(kind.kind, job["metadata"]["name"], job["metadata"]["uid"])

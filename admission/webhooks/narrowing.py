@@ -1,0 +1,111 @@
+"""Narrows a new pod to its planned node, so that kube-scheduler need not look at any other.
+
+A narrowed pod cannot be moved, so only a place's first pod is narrowed, while its gang starts as planned.
+"""
+
+import time
+
+import msgspec
+from msgspec import Struct
+
+from admission.jobs.documents import annotations_of, clone, labels_of, value_at, write
+from admission.jobs.release import DEFAULT_RANK_RULE
+from admission.jobs.roles import RankRule
+from admission.webhooks.review import Review
+from kube import keys
+from kube.api.reservation import Reservation
+from kube.client import Client
+from kube.informer import Informer
+from kube.pods import REQUIRED
+from kube.resources import Json
+
+MAX_TERMS = 64
+_TERMS_AT = ("spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
+_START_SECONDS = 30.0
+_START_SECONDS_PER_POD = 0.1
+
+_Nodes = dict[str, list[str]]
+
+
+class Start(Struct):
+    """A gang that is starting on the plan that it was committed with."""
+
+    nodes: _Nodes
+    """By role and rank."""
+    deadline: float
+    narrowed: set[tuple[str, int]] = set()
+
+    def take(self, role: str, rank: int | None, *, dry_run: bool = False) -> list[str]:
+        """The nodes for a new pod; none if it may be a replacement."""
+        nodes = self.nodes.get(role, [])
+        place = rank if rank is not None else sum(1 for taken, _ in self.narrowed if taken == role)
+        if place >= len(nodes) or (role, place) in self.narrowed:
+            return []
+        if not dry_run:
+            self.narrowed.add((role, place))
+        return [nodes[place]] if rank is not None else list(dict.fromkeys(nodes))
+
+
+class Narrower:
+    def __init__(self, client: Client) -> None:
+        self.reservations = Informer(client, Reservation.resource, self._parse, self._seen)
+        self._starts: dict[str, Start] = {}
+
+    async def review(self, review: Review) -> Json | None:
+        pod = clone(review.object)
+        annotations = annotations_of(pod)
+        rank = rank_of(pod)
+        start = self._starts.get(f"{review.namespace}/{annotations.get(keys.RESERVATION)}")
+        if rank is not None:
+            write(pod, ("metadata", "annotations", keys.RANK), str(rank))
+        if start and time.monotonic() < start.deadline and may_narrow(pod):
+            narrow(pod, start.take(annotations.get(keys.POD_SET, ""), rank, dry_run=review.dry_run))
+        return pod
+
+    def _parse(self, raw: Json) -> int | None:
+        """A fingerprint of the plan and its standing. Only plans that are starting are kept whole."""
+        spec, metadata = raw["spec"], raw["metadata"]
+        if spec["gangKind"] != "Workload" or not spec.get("committed"):
+            return None
+        key, nodes = f"{metadata['namespace']}/{metadata['name']}", spec["plan"]["nodes"]
+        phase = value_at(raw, ("status", "phase")) or "Held"
+        if self.reservations.synced.is_set() and key not in self.reservations.items and phase == "Held":
+            now = time.monotonic()
+            while (
+                self._starts and (oldest := next(iter(self._starts))) and self._starts[oldest].deadline < now
+            ):
+                del self._starts[oldest]
+            seconds = _START_SECONDS + _START_SECONDS_PER_POD * sum(map(len, nodes.values()))
+            self._starts[key] = Start(nodes, now + seconds)
+        return hash((phase, msgspec.json.encode(nodes, order="sorted")))
+
+    def _seen(self, key: str, old: int | None, new: int | None) -> None:
+        if old is not None:
+            self._starts.pop(key, None)
+
+
+def rank_of(pod: Json) -> int | None:
+    rule = annotations_of(pod).get(keys.RANK_FROM)
+    try:
+        return (msgspec.json.decode(rule, type=RankRule) if rule else DEFAULT_RANK_RULE).rank(labels_of(pod))
+    except msgspec.DecodeError:
+        return None
+
+
+def may_narrow(pod: Json) -> bool:
+    """kube-scheduler would judge a spread over the named nodes alone."""
+    constraints = pod["spec"].get("topologySpreadConstraints") or ()
+    return not any(one.get("whenUnsatisfiable") != "ScheduleAnyway" for one in constraints)
+
+
+def narrow(pod: Json, nodes: list[str]) -> None:
+    """Terms are alternatives, so each of the user's own is repeated for each node."""
+    terms = [term for term in value_at(pod, _TERMS_AT) or () if any(term.values())] or [{}]
+    if not nodes or len(terms) * len(nodes) > MAX_TERMS:
+        return
+    named = [{"key": "metadata.name", "operator": "In", "values": [node]} for node in nodes]
+    write(
+        pod,
+        _TERMS_AT,
+        [term | {"matchFields": [*term.get("matchFields", ()), name]} for name in named for term in terms],
+    )

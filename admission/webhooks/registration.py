@@ -1,0 +1,137 @@
+"""Keeps the served certificate current, and the webhook configurations in step with it and the job kinds."""
+
+import asyncio
+import base64
+import logging
+import ssl
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+from admission import metrics
+from admission.jobs.description import Kinds
+from admission.jobs.documents import clone
+from admission.webhooks.certificates import Files, expiry, renewed
+from kube.backoff import Backoff
+from kube.client import ApiError, Client
+from kube.informer import Informer
+from kube.resources import SECRETS, Json, Resource
+
+log = logging.getLogger(__name__)
+
+SECRET = "muster-webhook-cert"
+CONFIGURATION = "muster"
+_JOB_WEBHOOKS = ("jobs.muster.dev", "managed-jobs.muster.dev")
+_RECHECK_SECONDS = 60
+_RESOURCES = [
+    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+]
+
+
+class Registration:
+    def __init__(self, client: Client, namespace: str, cert_dir: Path | None, kinds: Kinds) -> None:
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._client, self._namespace, self._cert_dir, self._kinds = client, namespace, cert_dir, kinds
+        self._served = b""
+
+    async def register(self) -> None:
+        """Returns once the API server would trust this replica."""
+        backoff = Backoff()
+        while True:
+            try:
+                files = self._read_folder(self._cert_dir) if self._cert_dir else await self._read_secret()
+                for resource in _RESOURCES:
+                    await self._complete(resource, None if self._cert_dir else files["ca.crt"])
+                self._serve(files)
+                return
+            except ApiError as error:
+                if error.status != 409:
+                    log.warning("cannot register the webhooks", extra={"error": error.message})
+            await backoff.pause()
+
+    async def run(self) -> None:
+        """An upgrade applies the configurations anew, without what was written into them."""
+        changed = asyncio.Event()
+        async with asyncio.TaskGroup() as tasks:
+            for resource in _RESOURCES:
+                selector = f"metadata.name={CONFIGURATION}"
+                watch = Informer(
+                    self._client, resource, _version, lambda *_: changed.set(), field_selector=selector
+                )
+                tasks.create_task(watch.run())
+            while True:
+                timer = asyncio.get_running_loop().call_later(_RECHECK_SECONDS, changed.set)
+                await changed.wait()
+                timer.cancel()
+                changed.clear()
+                try:
+                    await self.register()
+                except (OSError, ValueError) as error:
+                    log.error("the old certificate stays in use", extra={"error": str(error)})
+
+    def _read_folder(self, folder: Path) -> Files:
+        return {name: (folder / name).read_bytes() for name in ("tls.crt", "tls.key")}
+
+    async def _read_secret(self) -> Files:
+        secret = await self._client.find(SECRETS, SECRET, self._namespace)
+        stored = {name: base64.b64decode(text) for name, text in ((secret or {}).get("data") or {}).items()}
+        files = renewed(stored, self._namespace, datetime.now(UTC))
+        if files != stored:
+            data = {name: base64.b64encode(content).decode() for name, content in files.items()}
+            if secret:
+                await self._client.replace(SECRETS, secret | {"data": data})
+            else:
+                metadata = {"name": SECRET, "namespace": self._namespace}
+                await self._client.create(
+                    SECRETS, {"metadata": metadata, "type": "kubernetes.io/tls", "data": data}
+                )
+        return files
+
+    async def _complete(self, resource: Resource, authorities: bytes | None) -> None:
+        stored = await self._client.get(resource, CONFIGURATION)
+        wanted = clone(stored)
+        for webhook in wanted.get("webhooks") or ():
+            if authorities:
+                trusted = base64.b64decode(webhook["clientConfig"].get("caBundle", ""))
+                if authorities not in trusted:
+                    # The last one stays, in case the Secret was made anew while another replica serves.
+                    bundle = b"".join(trusted.rpartition(b"-----BEGIN")[1:]) + authorities
+                    webhook["clientConfig"]["caBundle"] = base64.b64encode(bundle).decode()
+            if webhook["name"] in _JOB_WEBHOOKS:
+                webhook["rules"] += missing_rules(webhook["rules"], self._kinds)
+        if wanted != stored:
+            await self._client.replace(resource, wanted)
+
+    def _serve(self, files: Files) -> None:
+        if files["tls.crt"] == self._served:
+            return
+        with tempfile.NamedTemporaryFile() as both:  # OpenSSL reads keys from files alone.
+            both.write(files["tls.key"] + b"\n" + files["tls.crt"])
+            both.flush()
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
+                both.name
+            )  # A bad pair must not spoil ours.
+            self.tls.load_cert_chain(both.name)
+        self._served = files["tls.crt"]
+        metrics.CERTIFICATE_EXPIRY.set(expiry(self._served).timestamp())
+
+
+def missing_rules(rules: list[Json], kinds: Kinds) -> list[Json]:
+    covered = {
+        (group, plural) for rule in rules for group in rule["apiGroups"] for plural in rule["resources"]
+    }
+    return [
+        {
+            "apiGroups": [group],
+            "apiVersions": [version],
+            "resources": [plural],
+            "operations": ["CREATE", "UPDATE"],
+        }
+        for group, version, plural, *_ in (kind.resource for kind in kinds.values())
+        if (group, plural) not in covered
+    ]
+
+
+def _version(raw: Json) -> str:
+    return str(raw["metadata"]["resourceVersion"])

@@ -1,0 +1,175 @@
+"""Keeps the Workload objects and the engine's view of them in step, by conditional writes."""
+
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from admission.driver import Driver
+from admission.policy.effects import Draft
+from admission.workqueue import WorkQueue
+from kube import keys
+from kube.api.meta import Time, decode, encode, is_true
+from kube.api.workload import FINISHED, Workload, WorkloadSpec
+from kube.client import ApiError, Client
+from kube.informer import Informer
+from kube.lease import Leadership, LeadershipLost
+from kube.resources import Json
+from placement.constraints import Labels
+
+_LAZY_SECONDS = 1.0
+
+
+class Workloads:
+    def __init__(
+        self,
+        client: Client,
+        leadership: Leadership,
+        driver: Driver,
+        on_change: Callable[[Workload], None],
+        on_gone: Callable[[Workload], None],
+    ) -> None:
+        self.by_uid: dict[str, Workload] = {}
+        """As last seen in the API."""
+        self.vanished: set[str] = set()
+        """Deleted from the API, and kept here until their pods are gone."""
+        self.informer = Informer(client, Workload.resource, self.take, self._seen)
+        self.writes: WorkQueue[str] = WorkQueue("store", self._store, workers=64)
+        self._client, self._leadership, self._driver = client, leadership, driver
+        self._engine = driver.engine
+        self._on_change, self._on_gone = on_change, on_gone
+
+    def store(self, uid: str, urgent: bool) -> None:
+        if urgent:
+            self.writes.add(uid)
+        else:
+            self.writes.add_lazily(uid, _LAZY_SECONDS)
+
+    def take(self, raw: Json) -> str:
+        """Takes an object from the watch or from an answer, whichever comes first. Returns its UID."""
+        uid: str = raw["metadata"]["uid"]
+        if self._is_news(raw):
+            self._observe(decode(raw, Workload))
+        return uid
+
+    def forget(self, uid: str) -> None:
+        self.vanished.discard(uid)
+        self._on_gone(self.by_uid.pop(uid))
+        self._driver.tell(lambda now: self._engine.forget(uid, now))
+
+    async def edit(self, workload: Workload, spec: WorkloadSpec, annotations: Labels) -> None:
+        """Conditional on the version that was seen."""
+        metadata = workload.metadata
+        changes = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata.resource_version},
+            {"op": "add", "path": "/metadata/annotations", "value": annotations},
+            {"op": "replace", "path": "/spec", "value": encode(spec)},
+        ]
+        raw = await self._client.patch(
+            Workload.resource, metadata.name, changes, metadata.namespace, kind="json"
+        )
+        if metadata.uid in self.by_uid:
+            self.take(raw)
+
+    def _is_news(self, raw: Json) -> bool:
+        known = self.by_uid.get(raw["metadata"]["uid"])
+        return known is None or int(raw["metadata"]["resourceVersion"]) > int(known.metadata.resource_version)
+
+    def _observe(self, workload: Workload) -> None:
+        metadata = workload.metadata
+        first_sight = metadata.uid not in self.by_uid
+        self.by_uid[metadata.uid] = workload
+        self._driver.tell(lambda now: self._engine.observe(workload, now))
+        self._on_change(workload)
+        # Whoever stored its end may have stopped before it let go of the finalizer.
+        ended = metadata.deletion_timestamp or is_true(workload.status.conditions, FINISHED)
+        if first_sight and ended and keys.IN_USE_FINALIZER in metadata.finalizers:
+            self.writes.add(metadata.uid)
+
+    def _seen(self, key: str, old: str | None, new: str | None) -> None:
+        if old and new is None:
+            self._vanish(old)
+
+    def _vanish(self, uid: str) -> None:
+        if (workload := self.by_uid.get(uid)) and uid not in self.vanished:
+            self.vanished.add(uid)
+            deleted_at = workload.metadata.deletion_timestamp or Time(time.time())
+            metadata = msgspec.structs.replace(
+                workload.metadata, deletion_timestamp=deleted_at, finalizers=[]
+            )
+            self._observe(msgspec.structs.replace(workload, metadata=metadata))
+
+    async def _store(self, uid: str) -> None:
+        while (workload := self.by_uid.get(uid)) and (draft := self._engine.draft(uid)):
+            if uid in self.vanished:
+                self._stored(draft, msgspec.structs.replace(workload, status=draft.status))
+                await self._driver.told()
+                self._on_change(workload)
+                return
+            try:
+                await self._write(workload, draft)
+                return
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+            await self._read_again(workload)
+
+    async def _write(self, before: Workload, draft: Draft) -> None:
+        if not self._leadership.leading:
+            raise LeadershipLost
+        name, namespace, uid = before.metadata.name, before.metadata.namespace, before.metadata.uid
+        body = {
+            "apiVersion": keys.API_VERSION,
+            "kind": Workload.resource.kind,
+            "metadata": {
+                "name": name,
+                "namespace": namespace,
+                "uid": uid,
+                "resourceVersion": draft.resource_version,
+            },
+            "status": encode(draft.status),
+        }
+        raw = await self._client.replace(Workload.resource, body, "status")
+        if raw["spec"].get("active", True) != draft.active:
+            change = {
+                "metadata": {"resourceVersion": raw["metadata"]["resourceVersion"]},
+                "spec": {"active": draft.active},
+            }
+            raw = await self._client.patch(Workload.resource, name, change, namespace)
+        after = decode(raw, Workload)
+        if uid in self.by_uid and uid not in self.vanished and self._is_news(raw):
+            self.by_uid[uid] = after
+        if draft.status.admission or draft.status.claim:
+            await self._leadership.confirm()
+        self._stored(draft, after)
+        await self._driver.told()  # Or the next draft would rest on the version before this write.
+        if uid in self.by_uid:
+            self._on_change(self.by_uid[uid])
+        if draft.done:
+            await self._drop_finalizer(after)
+
+    def _stored(self, draft: Draft, workload: Workload) -> None:
+        self._driver.tell(
+            lambda now: self._engine.stored(workload.metadata.uid, draft.revision, workload, now)
+        )
+
+    async def _drop_finalizer(self, workload: Workload) -> None:
+        metadata = workload.metadata
+        if keys.IN_USE_FINALIZER in metadata.finalizers:
+            others = [name for name in metadata.finalizers if name != keys.IN_USE_FINALIZER]
+            change = {"metadata": {"resourceVersion": metadata.resource_version, "finalizers": others}}
+            await self._client.patch(Workload.resource, metadata.name, change, metadata.namespace)
+
+    async def _read_again(self, workload: Workload) -> None:
+        """The other writer may be a new leader, whose word this one must not overwrite."""
+        metadata = workload.metadata
+        raw = await self._client.find(Workload.resource, metadata.name, metadata.namespace)
+        await self._leadership.confirm()
+        if raw is None or raw["metadata"]["uid"] != metadata.uid:
+            self._vanish(metadata.uid)
+        elif metadata.uid in self.by_uid and metadata.uid not in self.vanished:
+            self.by_uid[metadata.uid] = latest = (
+                decode(raw, Workload) if self._is_news(raw) else self.by_uid[metadata.uid]
+            )
+            self._observe(latest)
+        await self._driver.told()

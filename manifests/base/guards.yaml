@@ -1,0 +1,36 @@
+# Guards that need no state. The API server applies them itself, so they also hold while Muster is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-members
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/resize], operations: [UPDATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: muster.dev/workload, operator: Exists}
+  matchConditions:
+    - name: not-muster
+      expression: request.userInfo.username != "system:serviceaccount:muster-system:muster"
+  validations:
+    - expression: >-
+        object.metadata.?labels["muster.dev/workload"] == oldObject.metadata.?labels["muster.dev/workload"] &&
+        ["muster.dev/reservation", "muster.dev/attempt", "muster.dev/pod-set", "muster.dev/rank"].all(key,
+        object.metadata.?annotations[key] == oldObject.metadata.?annotations[key])
+      message: only Muster may change the label and annotations that tie a pod to its admission
+      reason: Forbidden
+    - expression: >-
+        request.?subResource.orValue("") != "resize" &&
+        object.spec.containers.map(c, dyn(c).?resources) == oldObject.spec.containers.map(c, dyn(c).?resources)
+      message: a pod of a queued job cannot be resized, because its quota was reserved for its present size
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-members
+spec:
+  policyName: muster-members
+  validationActions: [Deny]

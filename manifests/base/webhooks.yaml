@@ -1,0 +1,160 @@
+# Every entry selects only what is Muster's, so an outage blocks no other object. The sidecar writes the
+# caBundle, and adds the job kinds of its configuration to the rules of the two job webhooks.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: muster
+webhooks:
+  - name: jobs.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /jobs, port: 443}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+        - {key: muster.dev/managed, operator: NotIn, values: ["true"]}
+    matchConditions:
+      - name: not-muster
+        expression: request.userInfo.username != "system:serviceaccount:muster-system:muster"
+      - name: queued-or-admitted
+        expression: >-
+          [object, oldObject].exists(o, o != null && (
+          o.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          o.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          o.metadata.?annotations["muster.dev/release"].hasValue() ||
+          o.?spec.?template.?metadata.?labels["muster.dev/workload"].hasValue()))
+      - name: more-than-finalizers
+        expression: >-
+          oldObject == null || object.spec != oldObject.spec ||
+          object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+          object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  - name: managed-jobs.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /managed-jobs, port: 443}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+        - {key: muster.dev/managed, operator: In, values: ["true"]}
+    matchConditions:
+      - name: not-muster
+        expression: request.userInfo.username != "system:serviceaccount:muster-system:muster"
+      - name: more-than-finalizers
+        expression: >-
+          oldObject == null || object.spec != oldObject.spec ||
+          object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+          object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  - name: gang-gate.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /gang-gate, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+    objectSelector:
+      matchExpressions:
+        - {key: muster.dev/pod-group, operator: Exists}
+    matchConditions:
+      - name: scheduled-by-muster
+        expression: object.spec.schedulerName == "muster" && !has(object.spec.nodeName)
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  # Only a shortcut for kube-scheduler: without it, the extender's filter steers the pod.
+  - name: narrow.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /narrow, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+    objectSelector:
+      matchExpressions:
+        - {key: muster.dev/workload, operator: Exists}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    admissionReviewVersions: [v1]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: muster
+webhooks:
+  # The Job controller's pods cost no call: the job webhooks have passed the template they come from.
+  - name: members.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /members, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+    objectSelector:
+      matchExpressions:
+        - {key: muster.dev/workload, operator: Exists}
+    matchConditions:
+      - name: not-from-the-job-controller
+        expression: >-
+          !(request.userInfo.username in
+          ["system:serviceaccount:kube-system:job-controller", "system:kube-controller-manager"] &&
+          object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "Job"))
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  - name: managed-pods.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /managed-pods, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+        - {key: muster.dev/managed, operator: In, values: ["true"]}
+    objectSelector:
+      matchExpressions:
+        - {key: muster.dev/workload, operator: DoesNotExist}
+    matchConditions:
+      - name: asks-for-devices
+        expression: >-
+          has(object.spec.resourceClaims) ||
+          [object.spec.containers, object.spec.?initContainers.orValue([])].exists(containers,
+          containers.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains("/"))))
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  # An Eviction has no labels to select on, so this entry sees them all and fails open.
+  - name: evictions.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /evictions, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    admissionReviewVersions: [v1]

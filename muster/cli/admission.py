@@ -1,0 +1,61 @@
+"""`muster admission`: the sidecar's command line."""
+
+import socket
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvloop
+
+from admission.process import Address, Options, serve
+from admission.settings import AdmissionSettings
+from kube import logs, settings
+from kube.client import ApiError
+from kube.credentials import CredentialsError
+from muster.cli.common import KubeconfigOption, fail, reporting
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def admission(
+    kubeconfig: KubeconfigOption = None,
+    config: Annotated[Path | None, typer.Option(help="Muster's configuration file.")] = None,
+    namespace: Annotated[
+        str, typer.Option(help="Where the Lease and the certificate live.")
+    ] = "muster-system",
+    identity: Annotated[str, typer.Option(help="Of this replica. Defaults to the host name.")] = "",
+    extender: Annotated[str, typer.Option(help="The extender's URL.")] = "http://127.0.0.1:8888",
+    webhook_listen: Annotated[str, typer.Option(help="HOST:PORT of the webhooks.")] = "127.0.0.1:9443",
+    health_listen: Annotated[str, typer.Option(help="HOST:PORT of probes and metrics.")] = "127.0.0.1:8082",
+    audit_dir: Annotated[Path, typer.Option(help="The folder of the audit log.")] = Path("audit"),
+    cert_dir: Annotated[
+        Path | None,
+        typer.Option(help="Serve the webhooks with tls.crt and tls.key from here, rather than make them."),
+    ] = None,
+    tls_dir: Annotated[
+        Path | None, typer.Option(help="ca.crt, tls.crt and tls.key for mutual TLS with the extender.")
+    ] = None,
+) -> None:
+    """Run the admission sidecar: webhooks, queues, quota and checks."""
+    options = Options(
+        kubeconfig=kubeconfig,
+        namespace=namespace,
+        identity=identity or socket.gethostname(),
+        extender=extender,
+        webhook_listen=_address("--webhook-listen", webhook_listen),
+        health_listen=_address("--health-listen", health_listen),
+        audit_dir=audit_dir,
+        cert_dir=cert_dir,
+        tls_dir=tls_dir,
+    )
+    logs.configure()
+    with reporting(ValueError, ApiError, CredentialsError):
+        uvloop.run(serve(options, settings.load(config, "admission", AdmissionSettings)))
+
+
+def _address(flag: str, text: str) -> Address:
+    host, colon, port = text.rpartition(":")
+    if not colon or not port.isdecimal() or int(port) > 65535:
+        fail(f"{flag} must be HOST:PORT, not {text!r}", status=2)
+    return host.strip("[]"), int(port)
