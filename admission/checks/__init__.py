@@ -1,0 +1,1 @@
+"""The built-in admission checks. Each is a pure decision with a thin layer of I/O around it."""

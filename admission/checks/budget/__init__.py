@@ -1,0 +1,1 @@
+"""GPU time: metering it for every tenant, and holding it within budgets."""

@@ -1,0 +1,176 @@
+"""Promises each job its whole possible cost before it starts, so that jobs cannot overspend together."""
+
+import itertools
+from collections import defaultdict
+from typing import NamedTuple
+
+from admission.checks.base import BuiltinCheck, Surroundings
+from admission.checks.budget import costs, ledger
+from admission.checks.budget.meter import Account, Meter
+from admission.checks.finding import Case, Finding
+from admission.checks.run_time import queue_of, run_limit, seconds_left
+from admission.checks.timing import open_states
+from admission.policy.entry import Entry
+from kube.api.budget import Budget, BudgetApproval, BudgetSpec
+from kube.api.meta import decode
+from kube.api.workload import Workload
+from kube.backoff import Backoff
+from kube.client import ApiError
+from kube.informer import Informer
+
+
+class _Standing(NamedTuple):
+    budget: str
+    account: Account
+
+
+class BudgetCheck(BuiltinCheck[Budget]):
+    """A promise is stored as nothing but the job's Ready, so a new leader finds them all in the Workloads."""
+
+    controller_name = costs.CONTROLLER_NAME
+    parameters_kind = Budget
+
+    def __init__(self, surroundings: Surroundings, meter: Meter) -> None:
+        super().__init__(surroundings)
+        self._meter = meter
+        self._approvals = Informer(
+            self._host.client,
+            BudgetApproval.resource,
+            lambda raw: decode(raw, BudgetApproval),
+            self._approved,
+        )
+        self._restored: set[str] = set()
+        self._turn = itertools.count()
+        self._promises: dict[_Standing, dict[str, int]] = defaultdict(dict)
+        """By Workload UID, its turn. When a budget shrinks, the last to come is the first to go."""
+        self._waiting: dict[str, set[str]] = defaultdict(set)
+        self._standings: dict[tuple[str, str], _Standing] = {}
+
+    async def prepare(self, parameters: Budget) -> None:
+        if not self._restored:
+            self._surroundings.spawn(self._approvals.run())
+            self._host.on_workload(self._drop_spent_approval)
+        await self._approvals.synced.wait()
+        await self._meter.loaded.wait()
+        if parameters.key not in self._restored:
+            self._restored.add(parameters.key)
+            self._restore(parameters.key)
+
+    async def judge(self, case: Case[Budget]) -> Finding:
+        """Never suspends, so no other job is judged between the sum and the promise."""
+        entry, budget, workload = case.entry, case.parameters, case.entry.workload
+        queue = queue_of(workload, self._host.config)
+        if queue is None:
+            return Finding("Pending", "Waiting for the job's queue", look_again_at=case.now + 10)
+        try:
+            rate, gpus = costs.hourly_rate(budget.spec, workload, queue)
+        except costs.UnpricedError as error:
+            return Finding("Pending", f"Budget {budget.key} {error}")
+        if not gpus:
+            return Finding("Ready", "The job uses no GPUs")
+        if (limit := run_limit(workload, queue)) is None:
+            return costs.without_run_time(budget)
+        standing = _Standing(budget.key, (queue.key, workload.metadata.namespace))
+        if self._standings.get((entry.uid, case.check.key), standing) != standing:
+            self.close(entry.uid, case.check.key)
+        self._standings[entry.uid, case.check.key] = standing
+        turn = self._promises[standing].pop(entry.uid, None)
+        turn = next(self._turn) if turn is None else turn
+        ask = costs.Ask(
+            namespace=workload.metadata.namespace,
+            name=workload.metadata.name,
+            tenant=costs.tenant_of(budget.spec, *standing.account),
+            whole=rate * limit / 3600,
+            remaining=self._remaining(budget.spec, entry, case.now),
+            passed=case.passed,
+            holds_quota=workload.status.admission is not None,
+        )
+        spent = self._spent(budget.spec, ask.tenant, case.now)
+        promised = self._promised(budget, ask.tenant, turn if ask.passed else None, case.now)
+        finding = costs.judge_cost(
+            budget, ask, spent, promised, self._approvals.items.get(entry.uid), case.now
+        )
+        self._waiting[budget.key].discard(entry.uid)
+        if finding.state == "Ready":
+            self._promises[standing][entry.uid] = turn
+        elif finding.look_again_at is not None:
+            self._waiting[budget.key].add(entry.uid)
+        return finding
+
+    def inputs(self, entry: Entry) -> object:
+        return run_limit(entry.workload, queue_of(entry.workload, self._host.config))
+
+    def close(self, uid: str, check: str) -> None:
+        if (standing := self._standings.pop((uid, check), None)) is None:
+            return
+        self._waiting[standing.budget].discard(uid)
+        if self._promises[standing].pop(uid, None) is not None:
+            waiting = [
+                self._host.entries[w] for w in self._waiting[standing.budget] if w in self._host.entries
+            ]
+            for entry in sorted(waiting, key=lambda entry: (-entry.priority, entry.queued_at)):
+                self._reconsider(entry.uid)
+
+    def _restore(self, budget: str) -> None:
+        config = self._host.config
+        checks = {
+            name: check
+            for name, check in config.checks.items()
+            if check.spec.controller_name == self.controller_name
+            and check.spec.parameters is not None
+            and check.spec.parameters.name == budget
+        }
+        for entry in sorted(self._host.entries.values(), key=lambda entry: entry.started_at or float("inf")):
+            for name, state in open_states(entry, checks.get).items():
+                if state.state == "Ready" and (queue := queue_of(entry.workload, config)):
+                    standing = _Standing(budget, (queue.key, entry.workload.metadata.namespace))
+                    self._standings[entry.uid, name] = standing
+                    self._promises[standing][entry.uid] = next(self._turn)
+
+    def _spent(self, spec: BudgetSpec, tenant: str, now: float) -> float:
+        first, last = ledger.period_around(spec.period, ledger.day_of(now))
+        return sum(
+            costs.billed(spec, ledger.totals(record.spec, first, last, now))
+            for account, record in self._meter.records.items()
+            if costs.tenant_of(spec, *account) == tenant
+        )
+
+    def _promised(self, budget: Budget, tenant: str, before: int | None, now: float) -> float:
+        return sum(
+            self._remaining(budget.spec, self._host.entries[uid], now)
+            for standing, turns in self._promises.items()
+            if standing.budget == budget.key and costs.tenant_of(budget.spec, *standing.account) == tenant
+            for uid, turn in turns.items()
+            if uid in self._host.entries and (before is None or turn < before)
+        )
+
+    def _remaining(self, spec: BudgetSpec, entry: Entry, now: float) -> float:
+        config = self._host.config
+        queue = queue_of(entry.workload, config)
+        try:
+            rate, gpus = costs.hourly_rate(spec, entry.workload, queue) if queue else (0.0, 0)
+        except costs.UnpricedError:
+            return 0.0
+        seconds = (seconds_left(entry, config, now) or 0.0) - self._meter.owed(entry.uid, now) / max(gpus, 1)
+        return rate * max(0.0, seconds) / 3600
+
+    def _approved(self, uid: str, old: BudgetApproval | None, new: BudgetApproval | None) -> None:
+        self._reconsider(uid)
+        self._drop_spent_approval(uid)
+
+    def _drop_spent_approval(self, uid: str) -> None:
+        """The garbage collector cannot: a namespaced object owns no cluster-scoped one."""
+        if uid in self._approvals.items and uid not in self._host.entries:
+            self._surroundings.spawn(self._delete_if_orphaned(uid, self._approvals.items[uid]))
+
+    async def _delete_if_orphaned(self, uid: str, approval: BudgetApproval) -> None:
+        client, backoff = self._host.client, Backoff(1.0, 30.0)
+        for _ in range(8):
+            try:
+                found = await client.find(Workload.resource, approval.spec.workload, approval.spec.namespace)
+                if found is None or found["metadata"]["uid"] != uid:
+                    await client.delete(approval.resource, uid)
+                    return
+            except ApiError:
+                pass  # The next leader tries again.
+            await backoff.pause()

@@ -1,0 +1,159 @@
+"""Meters every job that holds GPUs, and stores each tenant's usage record soon after it changes."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import time
+from datetime import timedelta
+
+from admission.checks.budget import ledger
+from admission.checks.budget.costs import gpus_by_flavor
+from admission.checks.budget.runs import ending_of, is_running, unmetered_run
+from admission.checks.settings import CheckSettings
+from admission.host import Host
+from admission.policy.entry import Entry
+from kube.api.budget import UsageRecord, UsageRecordSpec
+from kube.api.meta import ObjectMeta, Time, decode, encode
+from kube.backoff import Backoff
+from kube.client import ApiError
+
+log = logging.getLogger(__name__)
+
+Account = tuple[str, str]
+"""ClusterQueue and namespace."""
+
+_LAST_WRITE_SECONDS = 2.0
+
+
+class Meter:
+    """A running job is stored once, with its start; readers add the time since. So nothing ticks."""
+
+    def __init__(self, host: Host, settings: CheckSettings) -> None:
+        self.records: dict[Account, UsageRecord] = {}
+        self.loaded = asyncio.Event()
+        self._host = host
+        self._settings = settings
+        self._accounts: dict[str, Account] = {}
+        """By Workload UID, where its meter is."""
+        self._unwritten: set[Account] = set()
+        self._changed = asyncio.Event()
+
+    def owed(self, uid: str, now: float) -> float:
+        """GPU-seconds of lost work that the job has yet to redo."""
+        if uid not in self._accounts:
+            return 0.0
+        meter = self.records[self._accounts[uid]].spec.jobs[uid]
+        return max(0.0, meter.owed_gpu_seconds - sum(meter.gpus.values()) * (now - meter.counted_until))
+
+    async def run(self) -> None:
+        await self._load()
+        self._host.on_workload(self._observe)
+        self.loaded.set()
+        try:
+            while True:
+                await self._changed.wait()
+                await asyncio.sleep(self._settings.usage_flush_seconds)
+                self._changed.clear()
+                await self._flush()
+        finally:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LAST_WRITE_SECONDS):
+                    await self._flush(leading=False)
+
+    async def _load(self) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                stored = await self._host.client.list(UsageRecord.resource)
+                break
+            except ApiError as error:
+                log.warning("usage not loaded", extra={"error": error.message})
+                await backoff.pause()
+        for raw in stored:
+            try:
+                record = decode(raw, UsageRecord)
+            except ValueError as error:
+                log.error(
+                    "unreadable usage record", extra={"key": raw["metadata"]["name"], "error": str(error)}
+                )
+                continue
+            account = record.spec.cluster_queue, record.spec.namespace
+            self.records[account] = record
+            self._accounts.update(dict.fromkeys(record.spec.jobs, account))
+        for entry in self._host.entries.values():
+            self._catch_up(entry)
+        for uid in {**self._accounts, **self._host.entries}:
+            self._observe(uid)
+
+    def _catch_up(self, entry: Entry) -> None:
+        """Open a meter for a job that ran wholly between the last write and a crash."""
+        if entry.uid not in self._accounts and (run := unmetered_run(entry.workload)):
+            queue, gpus, since = run
+            account = queue, entry.workload.metadata.namespace
+            if account not in self.records or since > (self.records[account].spec.written_at or 0):
+                self._run(entry, account, gpus, since)
+
+    def _observe(self, uid: str) -> None:
+        entry, now = self._host.entries.get(uid), time.time()
+        account = self._accounts.get(uid)
+        if entry is None or entry.charge is None or not is_running(entry):
+            if account is not None:
+                self._stop(uid, account, ending_of(entry, self._host.config, now))
+            return
+        here = entry.charge.cluster_queue, entry.workload.metadata.namespace
+        if account not in (None, here):
+            self._stop(uid, self._accounts[uid], ledger.Ending(now, final=True))
+        meter = self.records[here].spec.jobs[uid] if account == here else None
+        resized = meter is not None and meter.attempt == entry.workload.status.attempt
+        if (gpus := gpus_by_flavor(entry.charge.assignments)) or meter is not None:
+            self._run(entry, here, gpus, now if resized else entry.started_at or now)
+
+    def _run(self, entry: Entry, account: Account, gpus: dict[str, int], since: float) -> None:
+        if account not in self.records:
+            suffix = hashlib.sha256("/".join(account).encode()).hexdigest()[:8]
+            name = f"{account[0][:150].rstrip('.-')}.{account[1]}.{suffix}"
+            self.records[account] = UsageRecord(ObjectMeta(name), UsageRecordSpec(*account))
+        self._accounts[entry.uid] = account
+        if ledger.run(self.records[account].spec, entry.uid, entry.workload.status.attempt, gpus, since):
+            self._touch(account)
+
+    def _stop(self, uid: str, account: Account, ending: ledger.Ending) -> None:
+        spec = self.records[account].spec
+        if ledger.stop(spec, uid, ending):
+            self._touch(account)
+        if uid not in spec.jobs:
+            del self._accounts[uid]
+
+    def _touch(self, account: Account) -> None:
+        self._unwritten.add(account)
+        self._changed.set()
+
+    async def _flush(self, leading: bool = True) -> None:
+        for account in sorted(self._unwritten):
+            self._unwritten.discard(account)
+            try:
+                await self._write(self.records[account], leading)
+            except ApiError as error:
+                log.warning("usage not stored", extra={"account": account, "error": error.message})
+                self._touch(account)
+            except asyncio.CancelledError:
+                self._touch(account)
+                raise
+
+    async def _write(self, record: UsageRecord, leading: bool) -> None:
+        """The leader's memory holds all that is stored, so it may overwrite; one that is leaving may not."""
+        client, now = self._host.client, time.time()
+        record.spec.written_at = Time(now)
+        ledger.forget_before(record.spec, ledger.day_of(now) - timedelta(self._settings.usage_retention_days))
+        write = client.replace if record.metadata.resource_version else client.create
+        try:
+            stored = await write(record.resource, encode(record))
+        except ApiError as error:
+            if leading and error.status in (404, 409):
+                current = await client.find(record.resource, record.key)
+                record.metadata = (
+                    decode(current["metadata"], ObjectMeta) if current else ObjectMeta(record.key)
+                )
+            raise
+        record.metadata = decode(stored["metadata"], ObjectMeta)

@@ -1,0 +1,51 @@
+"""Reads from a Workload when its billed time begins and ends, and whose fault the end was."""
+
+from admission.checks.budget.costs import gpus_by_flavor
+from admission.checks.budget.ledger import Ending
+from admission.checks.run_time import queue_of
+from admission.policy.config import Config
+from admission.policy.entry import Entry
+from admission.policy.limits import recovery_of
+from kube.api.meta import find_condition, is_true
+from kube.api.queues import ClusterQueueSpec
+from kube.api.workload import ADMITTED, EVICTED, FINISHED, Workload
+
+_BLAMELESS = ("Preempted", "NodeFailures", "Maintenance", "NodeDrain", "RolledBack", "ClusterQueueStopped")
+
+
+def is_running(entry: Entry) -> bool:
+    conditions = entry.workload.status.conditions
+    return (
+        entry.started_at is not None
+        and not is_true(conditions, EVICTED)
+        and not is_true(conditions, FINISHED)
+    )
+
+
+def ending_of(entry: Entry | None, config: Config, now: float) -> Ending:
+    if entry is None:
+        return Ending(now, final=True)
+    workload = entry.workload
+    finished, evicted = (find_condition(workload.status.conditions, kind) for kind in (FINISHED, EVICTED))
+    if finished and finished.status == "True":
+        return Ending(finished.last_transition_time or now, final=True)
+    if evicted is None or evicted.status != "True":
+        return Ending(now, final=False)
+    at = evicted.last_transition_time or now
+    queue = queue_of(workload, config)
+    saved_at = None
+    if recovery_of(workload.spec, queue.spec if queue else ClusterQueueSpec()) == "checkpoint":
+        saved_at = at if entry.facts.notice_acknowledged else entry.facts.last_checkpoint
+    return Ending(at, final=False, blameless=evicted.reason in _BLAMELESS, saved_at=saved_at)
+
+
+def unmetered_run(workload: Workload) -> tuple[str, dict[str, int], float] | None:
+    """The ClusterQueue, GPUs and start of a finished job's last attempt."""
+    status = workload.status
+    admitted = find_condition(status.conditions, ADMITTED)
+    if status.admission is None or not is_true(status.conditions, FINISHED):
+        return None
+    gpus = gpus_by_flavor(status.admission.pod_set_assignments)
+    if not gpus or admitted is None or admitted.status != "True" or admitted.last_transition_time is None:
+        return None
+    return status.admission.cluster_queue, gpus, admitted.last_transition_time

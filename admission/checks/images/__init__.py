@@ -1,0 +1,1 @@
+"""The image policy: allowed registries, digest pinning and known vulnerabilities."""

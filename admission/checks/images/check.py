@@ -1,0 +1,70 @@
+"""Follows Trivy Operator's reports, and judges a job again when one of its images is scanned."""
+
+from collections import defaultdict
+
+from admission.checks.base import BuiltinCheck, ForeignApi, Surroundings
+from admission.checks.finding import Case, Finding, UnusableError
+from admission.checks.images.policy import Scan, judge_images, read_scan
+from admission.checks.images.reference import parse_pattern
+from kube.api.check_parameters import ImagePolicy
+from kube.informer import Informer
+from kube.resources import Resource
+
+REPORTS = Resource("aquasecurity.github.io", "v1alpha1", "vulnerabilityreports", "VulnerabilityReport")
+
+
+class ImageCheck(BuiltinCheck[ImagePolicy]):
+    controller_name = "muster.dev/image-policy"
+    parameters_kind = ImagePolicy
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        super().__init__(surroundings)
+        self._trivy = ForeignApi(surroundings, REPORTS, self._watch)
+        self._scans: dict[str, dict[str, Scan]] = {}
+        """By image identity, then by the report's key."""
+        self._readers: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._read: dict[tuple[str, str], set[str]] = defaultdict(set)
+        """By Workload UID and check, the identities that its verdict rests on; `_readers` is the reverse."""
+
+    async def prepare(self, parameters: ImagePolicy) -> None:
+        for index, pattern in enumerate(parameters.spec.allowed_registries):
+            try:
+                parse_pattern(pattern)
+            except ValueError as error:
+                message = f"ImagePolicy {parameters.key}: spec.allowedRegistries[{index}]: {error}"
+                raise UnusableError("InvalidParameters", message) from None
+        if rule := parameters.spec.vulnerabilities:
+            await (self._trivy.look() if rule.without_report == "Allow" else self._trivy.require())
+
+    async def judge(self, case: Case[ImagePolicy]) -> Finding:
+        workload, reader = case.entry.workload, (case.entry.uid, case.check.key)
+
+        def scans_of(identity: str) -> list[Scan]:
+            self._readers[identity].add(reader)
+            self._read[reader].add(identity)
+            return list(self._scans.get(identity, {}).values())
+
+        images = [image for role in workload.spec.pod_sets for image in role.images]
+        return judge_images(case.parameters.spec, workload.metadata.namespace, images, scans_of, case.passed)
+
+    def close(self, uid: str, check: str) -> None:
+        for identity in self._read.pop((uid, check), ()):
+            self._readers[identity].discard((uid, check))
+            if not self._readers[identity]:
+                del self._readers[identity]
+
+    def _watch(self, resource: Resource) -> Informer[Scan]:
+        self._scans = {}
+        return Informer(self._host.client, resource, read_scan, self._scanned)
+
+    def _scanned(self, key: str, old: Scan | None, new: Scan | None) -> None:
+        for identity in old.identities if old else ():
+            del self._scans[identity][key]
+            if not self._scans[identity]:
+                del self._scans[identity]
+        for identity in new.identities if new else ():
+            assert new is not None
+            self._scans.setdefault(identity, {})[key] = new
+        touched = {identity for scan in (old, new) if scan for identity in scan.identities}
+        for uid, _ in {reader for identity in touched for reader in self._readers.get(identity, ())}:
+            self._reconsider(uid)

@@ -1,0 +1,1 @@
+"""Maintenance windows: when they occur, what still blocks their nodes, and their check."""

@@ -1,0 +1,98 @@
+"""When a maintenance window occurs, and what that means for the scheduler at a given time."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+
+from admission.checks.finding import UnusableError
+from admission.policy.config import Blackout
+from kube.api.maintenance import MaintenanceWindowSpec
+
+Phase = Literal["Scheduled", "Approaching", "Draining", "InProgress"]
+
+_MACROS = {"@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *"}
+_MOST_STARTS = 2000
+"""Bounds the work on a schedule whose occurrences run into each other without end."""
+
+
+class Occurrence(NamedTuple):
+    start: float
+    end: float
+
+
+def occurrences(spec: MaintenanceWindowSpec, now: float, count: int = 2) -> list[Occurrence]:
+    """The next that have not ended, the current one included. Those that touch are joined."""
+    if spec.start is not None:
+        end = spec.end or spec.start + (spec.duration_seconds or 0)
+        return [Occurrence(float(spec.start), float(end))] if end > now else []
+    duration = spec.duration_seconds or 0
+    found: list[Occurrence] = []
+    for start in _starts(spec, now, duration):
+        if found and start <= found[-1].end:
+            found[-1] = Occurrence(found[-1].start, start + duration)
+        elif len(found) == count:
+            break
+        else:
+            found.append(Occurrence(start, start + duration))
+    return found
+
+
+def _starts(spec: MaintenanceWindowSpec, now: float, duration: float) -> Iterator[float]:
+    written = (spec.schedule or "").strip()
+    expression = _MACROS.get(written, written)
+    if len(expression.split()) != 5:
+        raise UnusableError("InvalidSchedule", f"spec.schedule {written!r} does not have five cron fields")
+    try:
+        zone = ZoneInfo(spec.time_zone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        message = f"spec.timeZone {spec.time_zone!r} is not an IANA zone such as Europe/Berlin"
+        raise UnusableError("InvalidTimeZone", message) from None
+    try:
+        # Two hours early, since cron moves a start in a skipped hour to the end of that hour.
+        moments = CronSim(expression, datetime.fromtimestamp(max(0, now - duration - 7200), zone))
+    except CronSimError as error:
+        raise UnusableError("InvalidSchedule", f"spec.schedule {written!r}: {error}") from None
+    starts = (moment.timestamp() for moment in moments)
+    running = 0
+    for start in islice((start for start in starts if start + duration > now), _MOST_STARTS):
+        running += start <= now
+        yield start
+    if running == _MOST_STARTS:
+        raise UnusableError(
+            "InvalidSchedule", "spec.durationSeconds is far longer than the schedule's interval"
+        )
+
+
+def phase(spec: MaintenanceWindowSpec, occurrence: Occurrence, now: float) -> Phase:
+    if now >= occurrence.start:
+        return "InProgress"
+    if spec.running_gangs == "Move" and now >= occurrence.start - spec.drain_seconds:
+        return "Draining"
+    return "Approaching" if now >= occurrence.start - spec.lead_seconds else "Scheduled"
+
+
+def next_change(spec: MaintenanceWindowSpec, upcoming: list[Occurrence], now: float) -> float | None:
+    moments = [
+        moment
+        for start, end in upcoming
+        for moment in (start - spec.lead_seconds, start - spec.drain_seconds, start, end)
+    ]
+    return min((moment for moment in moments if moment > now), default=None)
+
+
+def blackout(
+    name: str, spec: MaintenanceWindowSpec, nodes: frozenset[str], occurrence: Occurrence, now: float
+) -> Blackout:
+    return Blackout(
+        window=name,
+        nodes=nodes,
+        start=occurrence.start,
+        end=occurrence.end,
+        drain_at=occurrence.start - spec.drain_seconds if spec.running_gangs == "Move" else None,
+        # Avoiding a distant occurrence would bar such jobs from a recurring window's nodes for ever.
+        unbounded_jobs="Allow" if phase(spec, occurrence, now) == "Scheduled" else spec.unbounded_jobs,
+    )

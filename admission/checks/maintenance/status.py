@@ -1,0 +1,88 @@
+"""What a maintenance window's status says: its phase, and what still stands on its nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from msgspec import structs
+
+from admission.checks.finding import UnusableError
+from admission.checks.maintenance.schedule import Occurrence, phase
+from kube import keys
+from kube.api.maintenance import Blocker, MaintenanceWindow, MaintenanceWindowStatus
+from kube.api.meta import Time, set_condition
+from kube.resources import Json
+
+_LISTED = 50
+_KINDS = ("Workload", "PodGroup", "Pod")
+
+
+class Occupant(NamedTuple):
+    """A pod, or a place of a released gang, under the name by which an operator would remove it."""
+
+    kind: Literal["Workload", "PodGroup", "Pod"]
+    namespace: str
+    name: str
+    node: str
+
+
+def occupant_of(pod: Json) -> Occupant | None:
+    """None for a pod that `kubectl drain` would leave alone too."""
+    metadata, node = pod["metadata"], pod["spec"].get("nodeName")
+    if not node or pod.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        return None
+    if any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", ())):
+        return None
+    if "kubernetes.io/config.mirror" in metadata.get("annotations", ()):
+        return None
+    labels = metadata.get("labels", {})
+    if keys.WORKLOAD in labels:
+        return Occupant("Workload", metadata["namespace"], labels[keys.WORKLOAD], node)
+    if keys.POD_GROUP in labels:
+        return Occupant("PodGroup", metadata["namespace"], labels[keys.POD_GROUP], node)
+    return Occupant("Pod", metadata["namespace"], metadata["name"], node)
+
+
+def blockers(occupants: Iterable[Occupant], nodes: frozenset[str]) -> list[Blocker]:
+    found = defaultdict(set)
+    for occupant in occupants:
+        if occupant.node in nodes:
+            found[occupant.kind, occupant.namespace, occupant.name].add(occupant.node)
+    order = sorted(found, key=lambda key: (_KINDS.index(key[0]), key))
+    return [Blocker(*key, sorted(found[key])[:_LISTED]) for key in order]
+
+
+def window_status(
+    window: MaintenanceWindow,
+    upcoming: list[Occurrence] | UnusableError,
+    nodes: frozenset[str],
+    standing: list[Blocker] | None,
+    now: float,
+) -> MaintenanceWindowStatus:
+    """`standing` is None while the pods are not watched, and then nothing is said about them."""
+    kept = [c for c in window.status.conditions if standing is not None or c.type != "NodesEmpty"]
+    status = MaintenanceWindowStatus([structs.replace(condition) for condition in kept], nodes=len(nodes))
+    if isinstance(upcoming, UnusableError):
+        status.phase = "Invalid"
+        set_condition(status.conditions, "Active", False, upcoming.reason, str(upcoming), now)
+        return status
+    if nodes:
+        set_condition(status.conditions, "Active", True, "Active", "The window applies to all queues", now)
+    else:
+        set_condition(status.conditions, "Active", False, "NoNodes", "spec.nodeSelector matches no node", now)
+    if not upcoming:
+        status.phase = "Over"
+        return status
+    status.phase = phase(window.spec, upcoming[0], now)
+    status.start, status.end = Time(upcoming[0].start), Time(upcoming[0].end)
+    if standing is not None:
+        status.blocker_count, status.blockers = len(standing), standing[:_LISTED]
+        set_condition(status.conditions, "NodesEmpty", *_emptiness(standing), now)
+    return status
+
+
+def _emptiness(standing: list[Blocker]) -> tuple[bool, str, str]:
+    if not standing:
+        return True, "Empty", "Nothing but DaemonSet pods and static pods is on the nodes"
+    pods = sum(blocker.kind == "Pod" for blocker in standing)
+    return False, "Blocked", f"Still on the nodes: {len(standing) - pods} gang(s), {pods} other pod(s)"

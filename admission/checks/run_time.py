@@ -1,0 +1,27 @@
+"""How long a job may still run, which both its cost and its overlap with a window depend on."""
+
+from admission.policy import limits
+from admission.policy.config import Config
+from admission.policy.entry import Entry
+from kube.api.meta import object_key
+from kube.api.queues import ClusterQueue, ClusterQueueSpec
+from kube.api.workload import Workload
+
+
+def queue_of(workload: Workload, config: Config) -> ClusterQueue | None:
+    if workload.status.admission is not None:
+        return config.cluster_queues.get(workload.status.admission.cluster_queue)
+    local = config.local_queues.get(object_key(workload.metadata.namespace, workload.spec.queue_name))
+    return config.cluster_queues.get(local.spec.cluster_queue) if local else None
+
+
+def run_limit(workload: Workload, queue: ClusterQueue | None) -> int | None:
+    return limits.run_limit(workload.spec, queue.spec if queue else ClusterQueueSpec())
+
+
+def seconds_left(entry: Entry, config: Config, now: float) -> float | None:
+    limit = run_limit(entry.workload, queue_of(entry.workload, config))
+    if limit is None:
+        return None
+    running = now - entry.started_at if entry.started_at is not None else 0.0
+    return max(0.0, limit - entry.workload.status.accumulated_past_execution_time_seconds - running)

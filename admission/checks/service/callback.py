@@ -1,0 +1,103 @@
+"""Takes a service's callback on any replica, and writes it to the Workload as an outside controller would."""
+
+import asyncio
+import base64
+import secrets
+import time
+
+from aiohttp import StreamReader, web
+
+from admission.checks.service import protocol
+from admission.checks.service.protocol import Fate, Reply, Ticket
+from admission.host import Host
+from kube.api.meta import decode, encode
+from kube.api.workload import Workload
+from kube.backoff import Backoff
+from kube.client import ApiError
+from kube.resources import SECRETS
+
+_KEY_SECRET = "muster-callback-key"
+_KEY_SECONDS = 60.0
+_NO_KEY_SECONDS = 0.2
+_DEADLINE_SECONDS = 10.0
+_STATUS: dict[Fate, int] = {"Applied": 200, "Duplicate": 200, "Stale": 409}
+
+
+async def read_bounded(stream: StreamReader) -> bytes:
+    """At most one byte more than is allowed."""
+    try:
+        return await stream.readexactly(protocol.MOST_BYTES + 1)
+    except asyncio.IncompleteReadError as short:
+        return short.partial
+
+
+class Callbacks:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._key = b""
+        self._key_expires_at = 0.0
+        self._reading_key = asyncio.Lock()
+
+    async def token_for(self, ticket: Ticket) -> str:
+        key = await self._signing_key()
+        if not key:
+            metadata = {"name": _KEY_SECRET, "namespace": self._host.namespace}
+            body = {"metadata": metadata, "stringData": {"key": secrets.token_hex(32)}}
+            try:
+                await self._host.client.create(SECRETS, body)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            if not (key := await self._signing_key()):
+                raise ApiError(500, f"the Secret {_KEY_SECRET} has no entry named key")
+        return protocol.sign(ticket, key)
+
+    async def handle(self, request: web.Request) -> web.Response:
+        try:
+            async with asyncio.timeout(_DEADLINE_SECONDS):
+                scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+                key = await self._signing_key() if scheme.lower() == "bearer" else b""
+                if not key or (ticket := protocol.verify(token.strip(), key)) is None:
+                    return _refusal(401, "send the question's callback.token as a bearer token")
+                try:
+                    reply = protocol.read_reply(await read_bounded(request.content))
+                except ValueError as error:
+                    return _refusal(400, f"the body is not a reply: {error}")
+                fate = await self._deliver(ticket, reply)
+        except (TimeoutError, ApiError) as error:
+            return _refusal(503, f"not stored, send it again: {str(error) or 'it took too long'}")
+        return web.json_response({"result": fate}, status=_STATUS[fate])
+
+    async def _signing_key(self) -> bytes:
+        """Cached, so that forged callbacks cannot load the API server. Empty while there is none."""
+        async with self._reading_key:
+            if not self._key or time.time() >= self._key_expires_at:
+                await asyncio.sleep(0 if self._key else self._key_expires_at - time.time())
+                secret = await self._host.client.find(SECRETS, _KEY_SECRET, self._host.namespace)
+                self._key = base64.b64decode(secret.get("data", {}).get("key", "")) if secret else b""
+                self._key_expires_at = time.time() + (_KEY_SECONDS if self._key else _NO_KEY_SECONDS)
+            return self._key
+
+    async def _deliver(self, ticket: Ticket, reply: Reply) -> Fate:
+        client, backoff = self._host.client, Backoff()
+        while True:
+            raw = await client.find(Workload.resource, ticket.name, ticket.namespace)
+            workload = decode(raw, Workload) if raw else None
+            fate = protocol.fate(ticket, reply, workload)
+            if fate in ("Duplicate", "Stale"):
+                return fate
+            if fate == "Applied" and raw and workload:
+                index = [state.name for state in workload.status.admission_checks].index(ticket.check)
+                state = protocol.answered(workload.status.admission_checks[index], reply, time.time())
+                raw["status"]["admissionChecks"][index] = encode(state)
+                try:
+                    await client.replace(Workload.resource, raw, "status")
+                    return fate
+                except ApiError as error:
+                    if error.status != 409:
+                        raise
+            await backoff.pause()
+
+
+def _refusal(status: int, message: str) -> web.Response:
+    return web.json_response({"error": message}, status=status)

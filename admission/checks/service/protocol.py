@@ -1,0 +1,123 @@
+"""What Muster and an outside service say to each other, and which callbacks count."""
+
+import base64
+import hmac
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from admission.policy.entry import Entry
+from kube.api.meta import Count, Part, Time, encode, is_true
+from kube.api.workload import FINISHED, AdmissionCheckState, CheckState, PodSetUpdate, Workload
+from kube.resources import Json
+
+MOST_BYTES = 65536
+
+Fate = Literal["Applied", "Duplicate", "Stale", "Early"]
+
+
+class Reply(Part):
+    """The body of a 200, and of a callback."""
+
+    state: CheckState
+    message: str = ""
+    requeue_after_seconds: Count | None = None
+    pod_set_updates: Annotated[list[PodSetUpdate], Meta(max_length=32)] = []
+
+
+class Ticket(Part):
+    """The one question that a callback may answer. Signed, so that no replica has to remember it."""
+
+    namespace: str
+    name: str
+    uid: str
+    check: str
+    attempt: int
+    version: int
+    state: CheckState
+
+
+def ticket_for(entry: Entry, state: AdmissionCheckState) -> Ticket:
+    metadata, attempt = entry.workload.metadata, entry.workload.status.attempt
+    return Ticket(
+        metadata.namespace, metadata.name, metadata.uid, state.name, attempt, state.version, state.state
+    )
+
+
+def question(workload: Workload, ticket: Ticket, callback: Json) -> Json:
+    metadata, admission = encode(workload.metadata), workload.status.admission
+    wanted = ("namespace", "name", "uid", "labels", "annotations", "ownerReferences")
+    return {
+        "id": f"{ticket.uid}/{ticket.check}/{ticket.attempt}/{ticket.version}",
+        "check": ticket.check,
+        "attempt": ticket.attempt,
+        "renewal": ticket.state == "Ready",
+        "workload": {
+            "metadata": {name: metadata[name] for name in wanted if name in metadata},
+            "spec": encode(workload.spec),
+            "admission": encode(admission) if admission else None,
+        },
+        "callback": callback,
+    }
+
+
+def read_reply(payload: bytes) -> Reply:
+    """Raises ValueError, which names the field."""
+    if len(payload) > MOST_BYTES:
+        raise ValueError(f"it is longer than {MOST_BYTES} bytes")
+    try:
+        return msgspec.json.decode(payload, type=Reply)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
+def sign(ticket: Ticket, key: bytes) -> str:
+    claims = base64.urlsafe_b64encode(msgspec.json.encode(ticket)).decode()
+    return f"{_signature(claims, key)}.{claims}"
+
+
+def verify(token: str, key: bytes) -> Ticket | None:
+    signature, _, claims = token.partition(".")
+    if not token.isascii() or not hmac.compare_digest(signature, _signature(claims, key)):
+        return None
+    return msgspec.json.decode(base64.urlsafe_b64decode(claims), type=Ticket)
+
+
+def _signature(claims: str, key: bytes) -> str:
+    return hmac.new(key, claims.encode(), "sha256").hexdigest()
+
+
+def fate(ticket: Ticket, reply: Reply, workload: Workload | None) -> Fate:
+    """Ready answers only the very question that was put. A refusal counts for the whole attempt."""
+    if (
+        workload is None
+        or workload.metadata.uid != ticket.uid
+        or is_true(workload.status.conditions, FINISHED)
+    ):
+        return "Stale"
+    status = workload.status
+    state = next((state for state in status.admission_checks if state.name == ticket.check), None)
+    if status.attempt > ticket.attempt:
+        return "Stale"
+    if state is None or (status.attempt, state.version) < (ticket.attempt, ticket.version):
+        return "Early"  # The leader asked before its own write had landed.
+    if reply.state in ("Retry", "Rejected"):
+        if state.state == reply.state:
+            return "Duplicate"
+        return "Stale" if state.state == "Rejected" else "Applied"
+    current = (state.version, state.state) == (ticket.version, ticket.state)
+    if current and (reply.state == "Ready" or (state.state == "Pending" and reply.message != state.message)):
+        return "Applied"
+    return "Duplicate" if state.state == reply.state else "Stale"
+
+
+def answered(state: AdmissionCheckState, reply: Reply, now: float) -> AdmissionCheckState:
+    return msgspec.structs.replace(
+        state,
+        state=reply.state,
+        message=reply.message[:1000],
+        last_transition_time=state.last_transition_time if reply.state == "Pending" else Time(now),
+        requeue_after_seconds=reply.requeue_after_seconds,
+        pod_set_updates=reply.pod_set_updates or state.pod_set_updates,
+    )

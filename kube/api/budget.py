@@ -1,0 +1,104 @@
+"""What tenants may spend, what was approved, and what they have used."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from kube.api.meta import OPAQUE, Column, Name, Object, Part, Rule, Time, muster_resource
+
+Amount = Annotated[float, Meta(ge=0)]
+Period = Literal["Day", "Week", "Month", "Quarter", "Year"]
+TenantKind = Literal["ClusterQueue", "Namespace"]
+
+
+class BudgetSpec(Part):
+    limit: Amount
+    """For each tenant and period, in GPU-hours or in the currency."""
+    period: Period = "Month"
+    """By the calendar, in UTC. A week begins on Monday."""
+    per: TenantKind = "ClusterQueue"
+    tenant_limits: dict[str, Amount] = {}
+    """By the tenant's name, in place of limit."""
+    currency: Annotated[str, Meta(min_length=1, max_length=16)] | None = None
+    """Unset, amounts are GPU-hours."""
+    prices: dict[str, Amount] = {}
+    """Of one GPU-hour, by ResourceFlavor."""
+    approval_above: Amount | None = None
+    """A job that may cost more waits for `muster approve`."""
+
+    rules = (Rule("has(self.currency) == has(self.prices)", "currency and prices go together"),)
+
+
+class Budget(Object):
+    """Parameters of an AdmissionCheck whose controllerName is muster.dev/budget."""
+
+    resource = muster_resource("Budget", "budgets", namespaced=False)
+    short_names = ("mbudget",)
+    columns = (
+        Column("Limit", ".spec.limit", "number"),
+        Column("Currency", ".spec.currency"),
+        Column("Period", ".spec.period"),
+        Column("Per", ".spec.per"),
+    )
+
+    spec: BudgetSpec
+
+
+class BudgetApprovalSpec(Part):
+    namespace: Name
+    workload: Name
+    amounts: dict[str, Amount]
+    """By Budget, the most that the job may cost."""
+    approved_by: str
+
+
+class BudgetApproval(Object):
+    """Lets the Workload whose UID is its name cost more than a threshold. No namespaced right creates it."""
+
+    resource = muster_resource("BudgetApproval", "budgetapprovals", namespaced=False)
+    short_names = ("mapproval",)
+    columns = (
+        Column("Namespace", ".spec.namespace"),
+        Column("Workload", ".spec.workload"),
+        Column("Approved by", ".spec.approvedBy"),
+    )
+
+    spec: BudgetApprovalSpec
+
+
+class UsageTotal(Part):
+    gpu_seconds: float = 0.0
+    redone_gpu_seconds: float = 0.0
+    """The part that repeated lost work, and is not billed."""
+
+
+class JobMeter(Part):
+    """An unfinished job that runs, or is owed work."""
+
+    attempt: int
+    gpus: dict[str, int] = {}
+    """By flavor; empty between attempts."""
+    counted_until: float = 0.0
+    attempt_gpu_seconds: float = 0.0
+    owed_gpu_seconds: float = 0.0
+    """Lost through no fault of its own, and not yet redone."""
+
+
+class UsageRecordSpec(Part):
+    cluster_queue: str
+    namespace: str
+    written_at: Time | None = None
+    days: Annotated[dict[str, dict[str, UsageTotal]], OPAQUE] = {}
+    """By UTC date and flavor."""
+    jobs: Annotated[dict[str, JobMeter], OPAQUE] = {}
+    """By Workload UID. Totals and meters change in one write, so no second is counted twice."""
+
+
+class UsageRecord(Object):
+    """The GPU time of one namespace in one ClusterQueue. Only the sidecar writes it."""
+
+    resource = muster_resource("UsageRecord", "usagerecords", namespaced=False)
+    short_names = ("musage",)
+    columns = (Column("Queue", ".spec.clusterQueue"), Column("Namespace", ".spec.namespace"))
+
+    spec: UsageRecordSpec

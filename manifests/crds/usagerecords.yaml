@@ -1,0 +1,69 @@
+# Generated from kube/api by `python -m kube.api.schema`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: usagerecords.muster.dev
+spec:
+  group: muster.dev
+  scope: Cluster
+  names:
+    kind: UsageRecord
+    plural: usagerecords
+    singular: usagerecord
+    shortNames:
+    - musage
+    categories:
+    - muster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Queue
+      type: string
+      jsonPath: .spec.clusterQueue
+      priority: 0
+    - name: Namespace
+      type: string
+      jsonPath: .spec.namespace
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The GPU time of one namespace in one ClusterQueue. Only the sidecar
+          writes it.
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            required:
+            - clusterQueue
+            - namespace
+            properties:
+              clusterQueue:
+                type: string
+              namespace:
+                type: string
+              writtenAt:
+                type: string
+                format: date-time
+              days:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: By UTC date and flavor.
+              jobs:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: By Workload UID. Totals and meters change in one write,
+                  so no second is counted twice.

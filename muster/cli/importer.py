@@ -1,0 +1,75 @@
+"""`muster import`: prints Muster's objects for Kueue's, and lists what differs on standard error."""
+
+import asyncio
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import yaml
+
+from kube.client import ApiError, connect
+from kube.credentials import CredentialsError
+from kube.files import FileError
+from muster.cli.common import ContextOption, KubeconfigOption, fail, printable, reporting
+from muster.importer import sources
+from muster.importer.convert import Conversion, convert
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+class Output(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        """Quotes what kubectl's YAML reader, unlike this writer, takes for a number or a truth value."""
+        doubtful = data in ("y", "Y", "n", "N") or data[:1] in set("0123456789.+-")
+        return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if doubtful else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+@app.command()
+def import_(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Files, folders or - for standard input. None reads the cluster."),
+    ] = None,
+    filename: Annotated[
+        list[Path] | None, typer.Option("--filename", "-f", help="The same, as in kubectl.")
+    ] = None,
+    output: Annotated[Output, typer.Option("--output", "-o", help="How to print the objects.")] = Output.YAML,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Print no objects, and fail, if anything is not carried over.")
+    ] = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Convert Kueue's objects into Muster's. Nothing is changed: pipe the result to `kubectl apply -f -`."""
+    files = [*(paths or ()), *(filename or ())]
+    with reporting(FileError, ApiError, CredentialsError):
+        objects, report = (
+            convert(sources.from_files(files)) if files else asyncio.run(_live(kubeconfig, context))
+        )
+    if text := report.text():
+        print(printable(text), end="\n\n", file=sys.stderr)
+    if not objects:
+        fail(f"found nothing of Kueue's to convert in {', '.join(map(str, files)) or 'the cluster'}")
+    if strict and any(note.weight == "Not carried over" for note in report.notes):
+        fail("not everything can be carried over")
+    if output == Output.JSON:
+        print(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2))
+    else:
+        print(yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False), end="")
+    print(f"Converted {len(objects)} object(s).", file=sys.stderr)
+
+
+async def _live(kubeconfig: Path | None, context: str | None) -> Conversion:
+    async with connect(kubeconfig, context) as client:
+        return convert(*await sources.from_cluster(client))

@@ -1,0 +1,113 @@
+"""`muster usage`: GPU-hours by tenant, from the records that the sidecar keeps."""
+
+import asyncio
+import csv
+import json
+import re
+import sys
+import time
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from admission.checks.budget import ledger
+from admission.checks.budget.report import Dimension, Row, tenant_dimension, usage_rows
+from kube.api.budget import Budget, BudgetSpec, UsageRecord, UsageRecordSpec
+from kube.api.meta import decode
+from kube.client import ApiError, connect
+from kube.credentials import CredentialsError
+from muster.cli.common import ContextOption, KubeconfigOption, fail, printable, reporting
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+class By(StrEnum):
+    QUEUE = "queue"
+    NAMESPACE = "namespace"
+    FLAVOR = "flavor"
+
+
+_DIMENSIONS: dict[By, Dimension] = {By.QUEUE: "clusterQueue", By.NAMESPACE: "namespace", By.FLAVOR: "flavor"}
+_DAY = ["%Y-%m-%d"]
+
+
+@app.command()
+def usage(
+    by: Annotated[list[By] | None, typer.Option(help="What a row is; repeatable. Defaults to queue.")] = None,
+    since: Annotated[
+        datetime | None, typer.Option(formats=_DAY, help="The first day, in UTC. Defaults to the period's.")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option(formats=_DAY, help="The last day, in UTC. Defaults to today.")
+    ] = None,
+    budget: Annotated[str | None, typer.Option(help="Use this Budget's period, prices and limits.")] = None,
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Only this namespace.")] = None,
+    output: Annotated[Output, typer.Option("--output", "-o", help="How to print the result.")] = Output.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Report the GPU-hours that each tenant has used this month, running jobs included.
+
+    Redone hours repeated work that was lost to preemption, node loss or maintenance, and are not billed.
+    """
+    with reporting(ApiError, CredentialsError, ValueError):
+        records, terms = asyncio.run(_read(kubeconfig, context, budget))
+    now = time.time()
+    last = until.date() if until else ledger.day_of(now)
+    first = since.date() if since else ledger.period_around(terms.period if terms else "Month", last)[0]
+    if first > last:
+        fail(f"--since {first} is after the last day, {last}")
+    tenant = tenant_dimension(terms) if terms else "clusterQueue"
+    dimensions = [_DIMENSIONS[choice] for choice in dict.fromkeys(by)] if by else [tenant]
+    chosen = (record for record in records if namespace in (None, record.namespace))
+    rows = usage_rows(chosen, dimensions, (first, last), now, terms)
+    if output == Output.JSON:
+        print(json.dumps({"since": str(first), "until": str(last), "items": rows}, indent=2))
+    elif output == Output.CSV:
+        _print_csv(rows, [*dimensions, "gpuHours", "redoneGpuHours", "billedGpuHours"])
+    else:
+        print(f"GPU-hours from {first} to {last}, UTC" + ("" if rows else ": none"))
+        _print_table(rows)
+
+
+async def _read(
+    kubeconfig: Path | None, context: str | None, budget: str | None
+) -> tuple[list[UsageRecordSpec], BudgetSpec | None]:
+    async with connect(kubeconfig, context) as client:
+        records = [decode(raw, UsageRecord).spec for raw in await client.list(UsageRecord.resource)]
+        return records, decode(await client.get(Budget.resource, budget), Budget).spec if budget else None
+
+
+def spreadsheet_cell(value: str | float) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which makes it text."""
+    if not isinstance(value, str):
+        return f"{value:.6f}"
+    text = printable(value).replace("\n", " ")
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text
+
+
+def _print_csv(rows: list[Row], bare_header: list[str]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerow(rows[0] if rows else bare_header)
+    writer.writerows(map(spreadsheet_cell, row.values()) for row in rows)
+
+
+def _print_table(rows: list[Row]) -> None:
+    if not rows:
+        return
+    header = [re.sub(r"(?=[A-Z])", "-", name).upper() for name in rows[0]]
+    body = [[printable(v) if isinstance(v, str) else f"{v:.3f}" for v in row.values()] for row in rows]
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    aligns = ["<" if isinstance(value, str) else ">" for value in rows[0].values()]
+    for line in (header, *body):
+        cells = (f"{cell:{align}{width}}" for cell, align, width in zip(line, aligns, widths, strict=True))
+        print("   ".join(cells).rstrip())

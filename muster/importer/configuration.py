@@ -1,0 +1,122 @@
+"""Kueue's Configuration is cluster-wide. Muster keeps most of what it says on each ClusterQueue."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from msgspec import inspect as shapes
+
+from kube.api.meta import Count, Part
+from kube.resources import Json
+from muster.importer.fitting import fit
+from muster.importer.notes import Subject
+
+_FOR_EVER = 2**31 - 1
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION = r"(\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h)"
+_OF_THE_PROCESS = {
+    *("namespace", "health", "metrics", "webhook", "leaderElection", "controller", "clientConnection"),
+    *("internalCertManagement", "pprofBindAddress", "tls", "visibilityServer", "featureGates"),
+}
+_LOST = {
+    "manageJobsWithoutQueueName": "A job needs a queue label, or a LocalQueue named default.",
+    "managedJobsNamespaceSelector": "Muster manages every namespace but kube-system and its own.",
+    "multiKueue": "Muster schedules one cluster.",
+    "queueVisibility": "A waiting Workload shows its position in status.waiting.",
+    "objectRetentionPolicies": "A Workload lasts as long as its job; set the job's ttlSecondsAfterFinished.",
+    "integrations.externalFrameworks": "Describe each kind in Muster's setting admission.jobs.kinds.",
+    "integrations.labelKeysToCopy": "Muster copies no chosen labels from a job to its Workload.",
+    "integrations.podOptions": "Muster queues exactly the pods that carry a queue label.",
+    "resources.excludeResourcePrefixes": "Muster counts every requested resource; give these a quota.",
+    "resources.transformations": "Quota counts resources as pods request them; write quotas in those names.",
+    "resources.quotaCheckStrategy": "A job that requests a resource with no quota in its queue is rejected.",
+    "resources.deviceClassMappings": "Muster names DRA devices its own way; check the quotas' names.",
+    "fairSharing.preemptionStrategies": "Muster preempts only where the victim's share is the higher one.",
+    "admissionFairSharing.resourceWeights": "Muster weighs past use by its dominant resource.",
+    "admissionFairSharing.usageSamplingInterval": "Muster computes past use exactly, without sampling.",
+}
+
+
+class QueueDefaults(NamedTuple):
+    lifecycle: Json
+    fair_preemption: bool
+
+
+class _Requeuing(Part):
+    timestamp: str = ""
+    backoff_limit_count: Count | None = None
+    backoff_base_seconds: Count = 60
+    backoff_max_seconds: Count = 3600
+
+
+def read_configuration(raw: Json, subject: Subject) -> QueueDefaults:
+    older = raw["apiVersion"].endswith("/v1beta1")
+    sections = {}
+    for name in ("waitForPodsReady", "fairSharing", "admissionFairSharing", "integrations", "resources"):
+        if isinstance(raw.get(name), dict):
+            sections[name] = dict(raw[name])
+        elif raw.get(name) is not None:
+            subject.wrong(name, "must be a mapping")
+    # v1beta1 turns these on with a field, and v1beta2 by their presence.
+    for name in ("waitForPodsReady", "fairSharing"):
+        if name in sections and not sections[name].pop("enable", not older):
+            del sections[name]
+            raw = raw | {name: None}
+    lifecycle = (
+        _lifecycle(sections["waitForPodsReady"], older, subject) if "waitForPodsReady" in sections else {}
+    )
+    if half_life := sections.get("admissionFairSharing", {}).pop("usageHalfLifeTime", None):
+        path = "admissionFairSharing.usageHalfLifeTime"
+        setting = f"admission.scheduling.fairness.halfLifeSeconds: {_seconds(half_life, path, subject)}"
+        subject.attend(path, f"Put {setting} in Muster's configuration file.")
+    if sections.get("integrations", {}).pop("frameworks", None):
+        text = "Muster manages every kind that it knows and that is installed. Others are not queued."
+        subject.differs("integrations.frameworks", text)
+    rest = {name: value for name, value in raw.items() if name not in (*sections, "apiVersion", "kind")}
+    rest |= {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    for path in sorted(path for path, value in rest.items() if value):
+        own = (
+            "It configures Kueue's own process." if path in _OF_THE_PROCESS else "Muster has no such setting."
+        )
+        subject.lost(path, _LOST.get(path, own))
+    return QueueDefaults(lifecycle, "fairSharing" in sections)
+
+
+def _lifecycle(section: Json, older: bool, subject: Subject) -> Json:
+    """Takes out of the section what it has dealt with."""
+    path = "waitForPodsReady"
+    timeout = _seconds(section.pop("timeout", None) or ("5m" if older else "30m"), f"{path}.timeout", subject)
+    recovery = section.pop("recoveryTimeout", None)
+    if recovery is not None:
+        recovery = _seconds(recovery, f"{path}.recoveryTimeout", subject)
+    elif not older:
+        recovery = timeout
+    if section.pop("blockAdmission", older):
+        text = "Muster reserves nodes before it admits, so one job's start-up holds no other back."
+        subject.lost(f"{path}.blockAdmission", text)
+    shape, place = shapes.type_info(_Requeuing), f"{path}.requeuingStrategy"
+    requeuing = fit(section.pop("requeuingStrategy", None), shape, place, subject) or {}
+    if requeuing.get("timestamp", "Eviction") != "Eviction":
+        subject.lost(
+            f"{place}.timestamp", "Only a job that was stopped through no fault of its own keeps its place."
+        )
+    lifecycle = {
+        "startTimeoutSeconds": timeout or _FOR_EVER,
+        "recoveryTimeoutSeconds": recovery or _FOR_EVER,
+        "backoffBaseSeconds": requeuing.get("backoffBaseSeconds", 60),
+        "backoffMaxSeconds": requeuing.get("backoffMaxSeconds", 3600),
+    }
+    if "backoffLimitCount" in requeuing:
+        return lifecycle | {"retryLimit": requeuing["backoffLimitCount"]}
+    subject.differs(place, "Kueue requeues without limit; Muster stops at the queue's lifecycle.retryLimit.")
+    return lifecycle
+
+
+def _seconds(text: Any, path: str, subject: Subject) -> int:
+    if text in (0, "0"):
+        return 0
+    if not isinstance(text, str) or not re.fullmatch(f"(?:{_DURATION})+", text):
+        subject.wrong(path, f"{text!r} is not a duration; write it like 90s, 10m or 1h30m")
+        return 0
+    total = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_DURATION, text))
+    return math.ceil(min(total, _FOR_EVER))

@@ -1,0 +1,132 @@
+"""Turns Kueue's objects into Muster's, in an order in which they can be applied."""
+
+import copy
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from msgspec import inspect as shapes
+from msgspec import structs
+
+from kube import keys
+from kube.api.admission_check import AdmissionCheck
+from kube.api.check_parameters import ProvisioningRequestConfig
+from kube.api.flavors import ResourceFlavor, Topology
+from kube.api.meta import Name, Object, Part, object_key
+from kube.api.queues import ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass
+from kube.files import Document
+from kube.resources import Json
+from muster.importer import consistency, differences, versions
+from muster.importer.configuration import QueueDefaults, read_configuration
+from muster.importer.fitting import fit
+from muster.importer.notes import Note, Report, Subject
+from placement.constraints import Labels
+
+_IN_ORDER: tuple[type[Object], ...] = (
+    *(Topology, ResourceFlavor, WorkloadPriorityClass, ProvisioningRequestConfig),
+    *(AdmissionCheck, Cohort, ClusterQueue, LocalQueue),
+)
+KINDS = {kind.resource.kind: kind for kind in _IN_ORDER}
+CONFIGURATION_GROUP = f"config.{keys.KUEUE_GROUP}"
+
+_OF_DEPLOYMENT_TOOLS = re.compile(
+    r"kubectl\.kubernetes\.io/|meta\.helm\.sh/|argocd\.argoproj\.io/(tracking-id|instance)"
+    r"|(kustomize|helm)\.toolkit\.fluxcd\.io/|app\.kubernetes\.io/(managed-by|instance)$"
+)
+"""With these, the tool that deployed the original would take the copy for its own, and prune it."""
+
+
+class _Metadata(Part):
+    name: Name
+    namespace: Name | None = None
+    labels: Labels = {}
+    annotations: Labels = {}
+
+
+class Conversion(NamedTuple):
+    objects: list[Json]
+    report: Report
+
+
+def convert(documents: Iterable[Document], notes: Iterable[Note] = ()) -> Conversion:
+    """Raises FileError, which lists every wrong field with its file."""
+    report = Report(list(notes))
+    converted: dict[tuple[str, str], tuple[Json, Subject]] = {}
+    defaults: QueueDefaults | None = None
+    skipped: Counter[tuple[str, str]] = Counter()
+    for source, raw in documents:
+        group, _, version = raw["apiVersion"].rpartition("/")
+        kind, metadata = raw["kind"], raw.get("metadata") or {}
+        namespace = metadata.get("namespace") if kind == "LocalQueue" else ""
+        key = object_key(str(namespace or ""), str(metadata.get("name", "")))
+        subject = Subject(report, source, f"{kind} {key}".strip())
+        if group in (keys.KUEUE_GROUP, CONFIGURATION_GROUP) and version not in versions.VERSIONS:
+            subject.wrong("apiVersion", f"{version} is not one of {', '.join(versions.VERSIONS)}")
+        elif (group, kind) == (CONFIGURATION_GROUP, "Configuration"):
+            earlier, defaults = defaults, read_configuration(raw, subject)
+            if earlier not in (None, defaults):
+                subject.wrong("kind", "the input holds another Configuration, which differs")
+        elif group != keys.KUEUE_GROUP or kind not in KINDS:
+            skipped[group, kind] += 1
+        elif result := _object(KINDS[kind], copy.deepcopy(raw), subject):
+            first, origin = converted.setdefault((kind, key), (result, subject))
+            if first != result:
+                subject.wrong("metadata.name", f"it is defined differently in {origin.source}")
+    report.raise_errors()
+    for (kind, _), (result, subject) in converted.items():
+        if kind == "ClusterQueue":
+            differences.adapt_queue(result.setdefault("spec", {}), defaults, subject)
+        elif kind == "AdmissionCheck":
+            differences.adapt_check(result["spec"], subject)
+        differences.note_references(kind, result.get("spec", {}), converted, subject)
+    report.notes += [_skipped(group, kind, count) for (group, kind), count in sorted(skipped.items())]
+    if any(kind == "ClusterQueue" for kind, _ in converted):
+        report.notes += [Note("Behaves differently", "", text) for text in differences.EVERYWHERE]
+        if defaults is None:
+            text = "The input has no Kueue Configuration, so waitForPodsReady and fairSharing were not read."
+            report.notes.append(Note("Needs attention", "", text))
+    order = sorted(converted, key=lambda key: (list(KINDS).index(key[0]), key[1]))
+    return Conversion([converted[key][0] for key in order], report)
+
+
+def _object(kind: type[Object], raw: Json, subject: Subject) -> Json | None:
+    name, errors = kind.resource.kind, len(subject.report.errors)
+    if isinstance(raw.get("spec"), dict):
+        versions.modernize(name, raw["spec"], subject)
+    kept = ("name", "labels", "annotations", *(["namespace"] if kind.resource.namespaced else []))
+    given = raw.get("metadata") or {}
+    metadata = fit(
+        {field: given.get(field) for field in kept}, shapes.type_info(_Metadata), "metadata", subject
+    )
+    rest = {field: raw[field] for field in raw if field not in ("apiVersion", "kind", "metadata", "status")}
+    body = fit(rest, _body_shape(kind), "", subject)
+    if len(subject.report.errors) > errors:
+        return None
+    for field in ("labels", "annotations"):
+        if own := {k: v for k, v in metadata.pop(field, {}).items() if not _OF_DEPLOYMENT_TOOLS.match(k)}:
+            metadata[field] = own
+    consistency.check(name, body.get("spec", {}), subject)
+    return {"apiVersion": keys.API_VERSION, "kind": name, "metadata": metadata, **body}
+
+
+@cache
+def _body_shape(kind: type[Object]) -> shapes.StructType:
+    shape = shapes.type_info(kind)
+    assert isinstance(shape, shapes.StructType)
+    return structs.replace(
+        shape, fields=tuple(f for f in shape.fields if f.name not in ("metadata", "status"))
+    )
+
+
+def _skipped(group: str, kind: str, count: int) -> Note:
+    subject = f"{count} x {kind}"
+    if group != keys.KUEUE_GROUP:
+        text = "These are not Kueue's objects. Keep them as they are; Kueue's labels on jobs go on working."
+        return Note("Needs attention", subject, text)
+    if kind == "Workload":
+        return Note(
+            "Not carried over", subject, "Muster makes its own Workload for each job that it takes over."
+        )
+    return Note("Not carried over", subject, "Muster has no such kind.")

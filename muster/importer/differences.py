@@ -1,0 +1,79 @@
+"""Where an object that carried over whole will still not behave as it did under Kueue."""
+
+from collections.abc import Collection
+
+from kube import keys
+from kube.resources import Json
+from muster.importer.configuration import QueueDefaults
+from muster.importer.notes import Subject
+
+_PROVISIONING = "provisioning-request"
+
+
+def adapt_queue(spec: Json, defaults: QueueDefaults | None, subject: Subject) -> None:
+    preemption = spec.get("preemption", {})
+    reclaims = preemption.get("reclaimWithinCohort", "Never") != "Never"
+    if defaults and defaults.lifecycle:
+        spec["lifecycle"] = defaults.lifecycle | spec.get("lifecycle", {})
+    else:
+        subject.differs(
+            "", "A job whose pods are not ready in time is stopped and retried; see spec.lifecycle."
+        )
+    if defaults and defaults.fair_preemption and reclaims:
+        preemption["fairSharing"] = True
+        if preemption.pop("borrowWithinCohort", {}).get("policy", "Never") != "Never":
+            subject.lost("spec.preemption.borrowWithinCohort", "Fair sharing replaces it, as in Kueue.")
+    if reclaims or preemption.get("withinClusterQueue", "Never") != "Never":
+        text = "Victims are the cheapest set that makes the gang fit, and are then left alone for a cooldown."
+        subject.differs("spec.preemption", text)
+    if "cohortName" in spec:
+        text = "Queues take turns by weighted share, past use included, and unrecoverable jobs never borrow."
+        subject.differs("spec.cohortName", text)
+    if spec.get("queueingStrategy") != "StrictFIFO":
+        text = "After reserveAfterSeconds (600), room is gathered for a gang that small jobs would starve."
+        subject.differs("spec.queueingStrategy", text)
+    if "namespaceSelector" not in spec:
+        subject.attend("spec.namespaceSelector", "Unset, it admits no namespace, as in Kueue. {} admits all.")
+
+
+def adapt_check(spec: Json, subject: Subject) -> None:
+    controller = spec["controllerName"]
+    if controller == f"{keys.KUEUE_GROUP}/{_PROVISIONING}":
+        spec["controllerName"] = f"{keys.GROUP}/{_PROVISIONING}"
+        if spec.get("parameters", {}).get("apiGroup") == keys.KUEUE_GROUP:
+            spec["parameters"]["apiGroup"] = keys.GROUP
+        text = "Only a gang that does not fit gets a request, which is retried after deadlineSeconds (1800)."
+        subject.differs("", text)
+    elif controller == f"{keys.KUEUE_GROUP}/multikueue":
+        text = "Muster has no MultiKueue. A queue stays inactive for as long as it lists this check."
+        subject.lost("spec.controllerName", text)
+    else:
+        text = "Its queues are inactive until its controller follows muster.dev's objects and sets Active."
+        subject.attend("spec.controllerName", text)
+    subject.differs(
+        "", "A check that stays Pending for timeoutSeconds (3600) counts as Retry, ten times at most."
+    )
+
+
+def note_references(kind: str, spec: Json, present: Collection[tuple[str, str]], subject: Subject) -> None:
+    wanted = [("ResourceFlavor", f["name"]) for g in spec.get("resourceGroups", ()) for f in g["flavors"]]
+    rules = spec.get("admissionChecksStrategy", {}).get("admissionChecks", ())
+    wanted += [("AdmissionCheck", rule["name"]) for rule in rules]
+    wanted += [
+        (k, spec[f]) for k, f in (("ClusterQueue", "clusterQueue"), ("Topology", "topologyName")) if f in spec
+    ]
+    if kind == "AdmissionCheck" and spec.get("parameters", {}).get("kind") == "ProvisioningRequestConfig":
+        wanted.append(("ProvisioningRequestConfig", spec["parameters"]["name"]))
+    for missing in (reference for reference in wanted if reference not in present):
+        subject.attend(
+            "", f"{' '.join(missing)} is not in the input. What refers to it is inactive without it."
+        )
+
+
+EVERYWHERE = (
+    "A job is admitted only when its whole gang fits on nodes. Quota alone admits nothing.",
+    "A job that no flavor or quota could ever hold is rejected at once, and judged again when they change.",
+    "Lowering a quota below its use evicts jobs. Kueue lets them finish.",
+    "Waiting jobs gain priority with age, up to a limit, and LocalQueues take turns among equal priorities.",
+    "Queued pods are scheduled by the scheduler named muster.",
+)
