@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from placement.cluster import Cluster
 from placement.constraints import Constraints, LabelSelector, PodAffinityTerm, Spread
 from placement.model import HOSTNAME, Gang, Node, Resident, Role, Slice, TopologyRequest
@@ -119,7 +121,7 @@ def measure(case: Case, clock: Callable[[], float]) -> dict[str, object]:
     times: list[float] = []
     while len(times) < 6 or (len(times) < 41 and sum(times[1:]) < 1):
         case.cluster.add(Resident("churn", next(iter(case.cluster.nodes)), {"cpu": len(times)}))
-        fresh = Gang(case.gang.roles, f"run-{len(times)}", topology=case.gang.topology, levels=LEVELS)
+        fresh = replace(case.gang, avoid={f"run {len(times)}": ()})
         start = clock()
         outcome = plan(case.cluster.snapshot(), fresh, Budget(), case.victims, case.bounds)
         times.append(clock() - start)

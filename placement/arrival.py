@@ -8,6 +8,8 @@ rejected for coming early gets in when it is tried again.
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from placement.cluster import Cluster
 from placement.constraints import Spread
 from placement.eligibility import eligibility
@@ -34,11 +36,11 @@ class _Spreading:
             included &= allowed.selected
         if spread.node_taints_policy == "Honor":
             included &= allowed.tolerated
-        nodes = (inventory.nodes[row] for row in included.nonzero()[0].tolist())
+        ids = np.where(included, partition(inventory, (spread.topology_key,)).ids, -1)
         self.spread, self.role = spread, role.name
-        self._domain = {node.name: node.labels[spread.topology_key] for node in nodes}
+        self._row, self._ids = inventory.row, ids.tolist()
         self._roles = {each.name for each in gang.roles if counts(spread, each.constraints.labels)}
-        self._counts = dict.fromkeys(self._domain.values(), 0)
+        self._counts = dict.fromkeys(set(self._ids) - {-1}, 0)
         self._levels = Counter(self._counts.values())
         for resident in counted_residents(cluster, spread, gang.namespace):
             self._shift(resident.node, 1)
@@ -48,14 +50,14 @@ class _Spreading:
             self._shift(place[1], step)
 
     def admits(self, node: str, arriving: bool = True) -> bool:
-        if node not in self._domain:
+        if (domain := self._ids[self._row[node]]) < 0:
             return False
         lowest = min(self._levels) if len(self._counts) >= self.spread.min_domains else 0
         own = arriving and self.role in self._roles
-        return self._counts[self._domain[node]] + own - lowest <= self.spread.max_skew
+        return self._counts[domain] + own - lowest <= self.spread.max_skew
 
     def _shift(self, node: str, step: int) -> None:
-        if (domain := self._domain.get(node)) is not None:
+        if (domain := self._ids[self._row[node]]) >= 0:
             count = self._counts[domain]
             self._counts[domain] += step
             self._levels[count + step] += 1

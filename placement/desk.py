@@ -73,7 +73,12 @@ class Desk:
 
     def _reserve(self, question: Reserve, now: float) -> Answer:
         if hold := self.holds.get(question.ref.reservation_name):
-            return hold.placed
+            offered = {victim.id for victim in question.victims}
+            if hold.expires is None or (
+                hold.gang == question.gang and offered.issuperset(hold.placed.victims)
+            ):
+                return hold.placed
+            self._drop(question.ref.reservation_name)
         answer = consider(self.cluster, question, self._budget, self._planner)
         if isinstance(answer, Placed):
             expires = now + question.hold_seconds
@@ -103,7 +108,7 @@ class Desk:
         return faults
 
     def _resize(self, hold: Hold, question: Resize) -> Answer:
-        counts = hold.plan.counts | question.counts
+        counts = {name: max(0, question.counts.get(name, count)) for name, count in hold.plan.counts.items()}
         roles = tuple(
             replace(role, count=counts[role.name], min_count=min(role.floor, counts[role.name]))
             for role in hold.gang.roles

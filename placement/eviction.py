@@ -12,7 +12,7 @@ from placement.outcome import Plan
 from placement.problem import Assignment, Problem
 from placement.protocol import Bound, Victim
 
-_HIGHEST_COST = 2**36
+_LARGEST_TOTAL = 2**58
 
 
 class Choice(NamedTuple):
@@ -30,7 +30,10 @@ class Eviction:
         self, cluster: Cluster, gang: Gang, victims: Sequence[Victim], bounds: Sequence[Bound]
     ) -> None:
         self.cluster, self.victims, self.bounds = cluster, victims, bounds
-        self.costs = [max(0, min(victim.cost, _HIGHEST_COST)) for victim in victims]
+        # A victim that costs nothing counts a little, so that none is chosen without need.
+        scale = 1 + sum(victim.cost <= 0 for victim in victims)
+        highest = _LARGEST_TOTAL // (scale * max(1, len(victims)))
+        self.costs = [min(victim.cost, highest) * scale if victim.cost > 0 else 1 for victim in victims]
         self.index = {victim.id: index for index, victim in enumerate(victims)}
         self.removers: dict[str, tuple[int, ...]] = {}
         """By resident key, the victims that it leaves with."""
@@ -63,7 +66,7 @@ class Eviction:
         self.problem = self.problem_of(gang)
 
     def problem_of(self, gang: Gang) -> Problem:
-        return Problem(self.cluster, gang, self.removers, self.free)
+        return Problem(self.cluster, gang, leaving=self.removers, free=self.free)
 
     def keys_of(self, victims: Iterable[int]) -> list[str]:
         return [key for index in victims for key in self._keys[index]]

@@ -14,6 +14,8 @@ from placement.problem import Problem, Solution
 
 EXACT_NODES = 400
 """Beyond this many nodes that could be in an optimum, only the most promising are weighed."""
+EXACT_MEMBERS = 1200
+"""The knapsack's work grows with the square of the members. Larger gangs fill the largest domains first."""
 
 
 def applies(problem: Problem) -> bool:
@@ -28,7 +30,7 @@ def solve(problem: Problem) -> Solution:
     count = shape.total
     if problem.caps.max(initial=0) >= count:
         return _on_one_node(problem, count)
-    holds = _holds(problem)
+    holds = holds_by_depth(problem)
     count = min(count, int(holds[shape.top].max(initial=0)))
     if count < shape.needed:
         return Solution(None, True)
@@ -39,6 +41,8 @@ def solve(problem: Problem) -> Solution:
     caps = holds[-1][rows]
     if depth == tree.rack and (size := int(caps.min())) == caps.max() and count % size == 0:
         return _on_equal_nodes(problem, rows, count // size, size)
+    if count > EXACT_MEMBERS:
+        return Solution([_largest_first(problem, holds, depth, int(tree.ids[depth][rows[0]]), count)], False)
     shortlist = rows if len(rows) <= EXACT_NODES else _promising(problem, holds, depth, rows, count)
     shares, precise = _cheapest(problem, shortlist, holds[-1][shortlist], depth, count)
     return Solution([shares], precise and len(shortlist) == len(rows))
@@ -48,8 +52,12 @@ def _slice_sizes(problem: Problem) -> list[tuple[int | None, int]]:
     return [(problem.tree.depth_of(domains), size) for domains, size in problem.shape.slices[0]]
 
 
-def _holds(problem: Problem) -> list[Ints]:
+def holds_by_depth(problem: Problem) -> list[Ints]:
     """For each depth, the members that each domain can take, in whole slices."""
+    return problem.memo.get("holds", lambda: _holds(problem))
+
+
+def _holds(problem: Problem) -> list[Ints]:
     tree, sizes = problem.tree, _slice_sizes(problem)
     holds = [problem.caps[0]]
     for depth in range(tree.leaf, -1, -1):
@@ -137,6 +145,20 @@ def _roomiest(problem: Problem, holds: list[Ints], depth: int, rows: Ints, count
     affordable = int(np.searchsorted(sizes[order].cumsum(), nodes, "right"))
     kept: Ints = rows[np.isin(ids, parts[order[: max(enough, affordable)]])]
     return kept
+
+
+def _largest_first(
+    problem: Problem, holds: list[Ints], depth: int, domain: int, count: int
+) -> dict[int, int]:
+    if depth == problem.tree.leaf:
+        return {domain: count}
+    children = (problem.tree.parents[depth + 1] == domain).nonzero()[0]
+    shares: dict[int, int] = {}
+    for child in children[np.argsort(-holds[depth + 1][children], kind="stable")].tolist():
+        if share := min(count, int(holds[depth + 1][child])):
+            shares |= _largest_first(problem, holds, depth + 1, child, share)
+            count -= share
+    return shares
 
 
 def _cheapest(

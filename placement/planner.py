@@ -11,16 +11,17 @@ from placement.inventory import Mask
 from placement.layout import arrange
 from placement.model import Gang
 from placement.outcome import Budget, NoFit, Outcome, Placed, Undecided
-from placement.problem import Problem
+from placement.problem import Problem, shape_in
 from placement.protocol import Bound, Victim
 from placement.refusal import explain
-from placement.scopes import malformed
 from placement.search import search
+from placement.shape import Shape
 from placement.wording import some
 
 Planner = Callable[[Cluster, Gang, Budget, Sequence[Victim], Sequence[Bound]], Outcome]
 
 SPENT = Undecided("The solver's budget ran out before it found a placement or proved that there is none.")
+_REMEMBERED = 256
 
 
 def plan(
@@ -33,8 +34,10 @@ def plan(
     """Place the gang as the cluster stands, or else with the cheapest victims that `bounds` allow."""
     effort = Effort(budget)
     outcome = _decide(cluster, gang, effort, victims, bounds)
-    refused = sorted({name for role in gang.roles for name in role.refused_nodes})
-    if refused and isinstance(outcome, NoFit):
+    refused = isinstance(outcome, NoFit) and sorted(
+        {name for role in gang.roles for name in role.refused_nodes}
+    )
+    if refused:
         forgiving = replace(gang, roles=tuple(replace(role, refused_nodes=()) for role in gang.roles))
         if not isinstance(_decide(cluster, forgiving, effort, victims, bounds), NoFit):
             nodes = some(refused[:3], len(refused))
@@ -54,12 +57,21 @@ def _decide(
 
 def place(cluster: Cluster, gang: Gang, effort: Effort, within: Mask | None = None) -> Outcome:
     """Place the gang without evicting anyone, optionally on some nodes only."""
-    if fault := malformed(gang):
-        return NoFit("Contradiction", f"The request cannot be met anywhere: {fault}.")
-    problem = Problem(cluster, gang, within=within)
+    shape = shape_in(cluster, gang)
+    if shape.malformed:
+        return NoFit("Contradiction", f"The request cannot be met anywhere: {shape.malformed}.")
+    # A queue tends to hold many gangs of one shape, and the first refusal stands for all until something changes.
+    refusals = cluster.memo.get("refusals", dict[Shape, NoFit]) if within is None else {}
+    if refusal := refusals.get(shape):
+        return refusal
+    problem = Problem(cluster, gang, shape, within=within)
     assignment, proved = search(problem, effort)
     if assignment is None:
-        return explain(problem) if proved else SPENT
+        if not proved:
+            return SPENT
+        if len(refusals) >= _REMEMBERED:
+            refusals.clear()
+        return refusals.setdefault(shape, explain(problem))
     found = arrange(problem, assignment, cluster)
     if faults := violations(cluster, gang, found):
         return Undecided(f"The checker refused the plan: {faults[0]}.")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from placement.bounds import supply_at
 from placement.checker import violations
 from placement.cluster import Cluster
-from placement.effort import Effort
+from placement.effort import POLISH, Effort
 from placement.eviction import Choice, Eviction, obeys, occupy
 from placement.inventory import Ints
 from placement.layout import arrange
@@ -19,6 +19,7 @@ from placement.outcome import NoFit, Outcome, Placed, Plan, Undecided
 from placement.planner import SPENT, place
 from placement.prices import Prices, quota_price
 from placement.protocol import Bound, Victim
+from placement.scopes import malformed
 from placement.shortlist import SMALL
 
 _SEARCH = 0.1
@@ -30,9 +31,7 @@ def preempt(
     cluster: Cluster, gang: Gang, effort: Effort, victims: Sequence[Victim], bounds: Sequence[Bound]
 ) -> Outcome:
     now = place(cluster, gang, effort)
-    if isinstance(now, NoFit) and (
-        now.oversized or not cluster.nodes or now.message.startswith("The request")
-    ):
+    if isinstance(now, NoFit) and (now.oversized or not cluster.nodes or malformed(gang)):
         return now
     if obeys(bounds, set()) and not isinstance(now, NoFit):
         return now
@@ -120,11 +119,11 @@ def _selections(eviction: Eviction, prices: Prices, rows: Ints) -> Iterator[tupl
 
 def _settle(eviction: Eviction, choice: Choice, effort: Effort, proved: bool) -> Outcome:
     """Place the gang anew in the room that the victims leave, now by the usual objective."""
-    gang, victims = eviction.problem.shape.gang, [eviction.victims[index] for index in choice.victims]
+    gang, victims = eviction.problem.gang, [eviction.victims[index] for index in choice.victims]
     cleared = eviction.cluster.without(eviction.keys_of(choice.victims))
     plans = choice.plans
     if not choice.plans:
-        effort.polish = effort.left * 0.02
+        effort.polish = effort.left * POLISH
         outcome = place(cleared, gang, effort)
         found: Plan = (
             outcome.plan

@@ -1,7 +1,6 @@
 """One gang against the cluster as it is now: how many members of each role each node could take."""
 
 from collections.abc import Collection
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from placement.costs import Landscape, landscape
 from placement.inventory import Ints, Mask, Memo
 from placement.model import Gang
 from placement.neighbours import Neighbours, Skew
-from placement.shape import shape_of
+from placement.shape import Shape, shape_of, sociable
 
 Assignment = list[dict[int, int]]
 """For each role, its number of members by node row."""
@@ -32,6 +31,10 @@ class Limit(NamedTuple):
     cause: str
 
 
+def shape_in(cluster: Cluster, gang: Gang) -> Shape:
+    return shape_of(cluster.arrays()[0], gang, not (cluster.has_anti_affinity or sociable(gang)))
+
+
 class Problem:
     """For preemption, `free` is the room that there would be if all residents in `leaving` left."""
 
@@ -39,22 +42,23 @@ class Problem:
         self,
         cluster: Cluster,
         gang: Gang,
+        shape: Shape | None = None,
+        *,
         leaving: Collection[str] = (),
         free: Ints | None = None,
         within: Mask | None = None,
     ) -> None:
-        self.cluster, self.within = cluster, within
-        self.inventory, self.free = cluster.arrays()
-        if free is not None:
-            self.free = free
-        self.shape = shape = shape_of(self.inventory, gang)
+        self.cluster, self.gang, self.within = cluster, gang, within
+        self.inventory, now = cluster.arrays()
+        self.free = now if free is None else free
+        self.shape = shape = shape or shape_in(cluster, gang)
         self.tree, self.memo = shape.tree, Memo(64)
         self.caps = self.capacity(self.free)
         """By role and row: the members that fit if the node takes no other role."""
         self.caps *= shape.allowed if within is None else shape.allowed & within
         self.limits: list[list[Limit]] = [[] for _ in gang.roles]
         self.neighbours = None
-        if shape.sociable or cluster.has_anti_affinity:
+        if not shape.anonymous:
             self.neighbours = Neighbours(cluster, shape, leaving)
             self._heed(self.neighbours)
 
@@ -67,13 +71,13 @@ class Problem:
             )
         return np.maximum(caps, 0, out=caps)
 
-    @cached_property
+    @property
     def landscape(self) -> Landscape:
         return landscape(self.cluster)
 
-    @cached_property
+    @property
     def empty_racks(self) -> Mask:
-        return self.landscape.empty_racks(self.tree, self.shape.accelerated)
+        return self.memo.get("racks", lambda: self.landscape.empty_racks(self.tree, self.shape.accelerated))
 
     @property
     def entangled(self) -> bool:

@@ -1,10 +1,13 @@
 """What a gang's topology requests mean: which roles must, or would like to, share which domains."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from placement.model import HOSTNAME, Gang, Role
 from placement.topology import Path, path_to
+
+MOST_MEMBERS = 1_000_000
 
 
 class Scope(NamedTuple):
@@ -54,6 +57,8 @@ def malformed(gang: Gang) -> str:
         return "two roles have the same name"
     if gang.min_count > (total := sum(role.count for role in gang.roles)):
         return f"the gang needs at least {gang.min_count} members but has only {total}"
+    if total > MOST_MEMBERS:
+        return f"the gang has {total} members, more than {MOST_MEMBERS}"
     for role in gang.roles:
         if not 0 <= role.floor <= role.count:
             return f"role {role.name} needs at least {role.floor} members but has {role.count}"
@@ -62,7 +67,7 @@ def malformed(gang: Gang) -> str:
         sizes = [layer.size for layer in role.topology.slices]
         if any(size < 1 for size in sizes):
             return f"role {role.name} has a slice size below 1"
-        for wide, narrow in zip(sizes, sizes[1:], strict=False):
+        for wide, narrow in pairwise(sizes):
             if wide % narrow:
                 return f"role {role.name} has slices of {narrow} that do not divide its slices of {wide}"
     return ""

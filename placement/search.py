@@ -4,9 +4,12 @@ If the whole gang fits one domain, no placement across several is better. So lev
 from the narrowest up, and within a level the domains in the order of their lower bounds.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
 from placement import one_role
 from placement.bounds import fewest_parts, supply_at
@@ -23,6 +26,8 @@ def search(problem: Problem, effort: Effort) -> Solution:
         return Solution([{} for _ in shape.roles], True)
     if one_role.applies(problem):
         return one_role.solve(problem)
+    if shape.alike and shape.anonymous and len(shape.roles) > 1:
+        return _as_one_role(problem, effort)
     viable = supply_at(problem, shape.top).viable()
     if not viable.any():
         return Solution(None, True)
@@ -43,6 +48,18 @@ def search(problem: Problem, effort: Effort) -> Solution:
                 return Solution(found.assignment, proved)
     found = _best_domain(problem, shape.top, viable, effort)
     return Solution(found.assignment, found.proved and (proved or not found.assignment))
+
+
+def _as_one_role(problem: Problem, effort: Effort) -> Solution:
+    """Place all members as one role, and deal them out to the real ones in the order of the tree."""
+    shape, racks = problem.shape, problem.tree.ids[problem.tree.rack]
+    merged = replace(shape.gang, roles=(replace(shape.roles[0], count=shape.total, min_count=None),))
+    found = search(Problem(problem.cluster, merged, within=problem.within), effort)
+    if found.assignment is None:
+        return found
+    shares = Counter(dict(sorted(found.assignment[0].items(), key=lambda each: (racks[each[0]], each[0]))))
+    members = shares.elements()
+    return Solution([Counter(islice(members, count)) for count in shape.counts], found.proved)
 
 
 def _best_domain(problem: Problem, depth: int, candidates: Mask, effort: Effort) -> Solution:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from placement.eligibility import Exclusion, eligibility
-from placement.inventory import LARGEST, Inventory, Memo
-from placement.model import HOSTNAME, PODS, Gang, Role, is_accelerator
-from placement.scopes import objective_levels, requested_keys, scopes, slice_paths
+from placement.inventory import LARGEST, Inventory, Mask, Memo
+from placement.model import HOSTNAME, PODS, Gang, Role, TopologyRequest, is_accelerator
+from placement.scopes import malformed, objective_levels, requested_keys, scopes, slice_paths
 from placement.topology import Partition, partition, path_to, tree
 
 
@@ -19,9 +20,12 @@ class Together(NamedTuple):
 
 
 class Shape:
-    def __init__(self, inventory: Inventory, gang: Gang) -> None:
+    def __init__(self, inventory: Inventory, gang: Gang, anonymous: bool) -> None:
         self.inventory, self.gang, self.roles = inventory, gang, gang.roles
+        self.anonymous = anonymous
+        """No rule about other pods applies, so the gang's labels and namespace are left out."""
         self.memo = Memo(16)
+        self.malformed = malformed(gang)
         self.counts = [role.count for role in gang.roles]
         self.floors = [role.floor for role in gang.roles]
         self.total = sum(self.counts)
@@ -54,15 +58,17 @@ class Shape:
         self.allowed = np.zeros((len(gang.roles), inventory.size), np.bool_)
         for index, role in enumerate(gang.roles):
             self.allowed[index] = self.eligibility[index].allowed
-            for exclusion in (*self.unlabelled[index], *self.avoided):
-                self.allowed[index] &= ~exclusion.nodes
+            for nodes in (*self.unlabelled[index].values(), *(each.nodes for each in self.avoided)):
+                self.allowed[index] &= ~nodes
             if role.refused_nodes:
                 self.allowed[index] &= ~inventory.mask_of(role.refused_nodes)
-        self.sociable = any(
-            each.host_ports or each.pod_affinity or each.pod_anti_affinity or each.spread
-            for each in (role.constraints for role in gang.roles)
+        self.alike = self.needed == self.total and all(
+            role.topology == TopologyRequest()
+            and (self.demand[index] == self.demand[0]).all()
+            and (self.allowed[index] == self.allowed[0]).all()
+            for index, role in enumerate(gang.roles)
         )
-        """Some role cares which other pods are near."""
+        """As far as nodes can tell, the roles are one."""
 
     def _read_topology(self) -> None:
         gang, inventory = self.gang, self.inventory
@@ -90,20 +96,33 @@ class Shape:
         """Every hard request is about a level of the tree."""
         self.reported = {key: path_to(key, gang.levels) for key in (*gang.levels, *requested_keys(gang))}
 
-    def _unlabelled(self, index: int) -> list[Exclusion]:
+    def _unlabelled(self, index: int) -> dict[str, Mask]:
+        """By each label that the role needs and some nodes lack, those nodes."""
         constraints = self.roles[index].constraints
         keys = [each.domains.path[-1] for each in self.required if index in each.roles]
         keys += [domains.path[-1] for domains, _ in self.slices[index]]
         keys += [term.topology_key for term in constraints.pod_affinity]
         keys += [spread.topology_key for spread in constraints.spread]
-        return [
-            Exclusion(~partition(self.inventory, (key,)).labelled, f"missing label {key}")
-            for key in dict.fromkeys(keys)
-        ]
+        lacking = {key: ~partition(self.inventory, (key,)).labelled for key in keys}
+        return {key: nodes for key, nodes in lacking.items() if nodes.any()}
 
 
-def shape_of(inventory: Inventory, gang: Gang) -> Shape:
-    return inventory.requests.get(msgspec.json.encode(gang), lambda: Shape(inventory, gang))
+def shape_of(inventory: Inventory, gang: Gang, anonymous: bool = False) -> Shape:
+    """Gangs that differ only in their labels and namespace share one `anonymous` shape."""
+    if anonymous and (gang.namespace or any(role.constraints.labels for role in gang.roles)):
+        roles = (replace(role, constraints=replace(role.constraints, labels={})) for role in gang.roles)
+        gang = replace(gang, roles=tuple(roles), namespace="")
+    return inventory.requests.get(
+        (anonymous, msgspec.json.encode(gang)), lambda: Shape(inventory, gang, anonymous)
+    )
+
+
+def sociable(gang: Gang) -> bool:
+    """Whether some role cares which other pods are near."""
+    return any(
+        each.host_ports or each.pod_affinity or each.pod_anti_affinity or each.spread
+        for each in (role.constraints for role in gang.roles)
+    )
 
 
 def _demand(role: Role, resource: str) -> int:

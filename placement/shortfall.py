@@ -23,7 +23,7 @@ def nodes_needed(cluster: Cluster, gang: Gang, budget: Budget = Budget()) -> Sho
     """None if the gang fits now, or if no copies of nodes that it may use were found to help."""
     effort = Effort(budget)
     outcome = place(cluster, gang, effort)
-    if not isinstance(outcome, NoFit) or not outcome.candidates or outcome.cause == "Contradiction":
+    if not isinstance(outcome, NoFit) or outcome.cause == "Contradiction" or not cluster.nodes:
         return None
     problem = Problem(cluster, gang)
     shape = problem.shape
@@ -74,7 +74,7 @@ def _fewest_copies(problem: Problem, copies: dict[int, int], effort: Effort) -> 
     def fits(counts: dict[int, int]) -> bool:
         unused = inventory.mask_of(name for row, count in counts.items() for name in names[row][count:])
         effort.polish = 0
-        return isinstance(place(grown, problem.shape.gang, effort, ~unused), Placed)
+        return isinstance(place(grown, problem.gang, effort, ~unused), Placed)
 
     if not fits(copies):
         return None

@@ -82,6 +82,8 @@ class Tree:
         """For each depth, each node's domain."""
         for parents in self.parents[:0:-1]:
             self.ids.insert(0, parents[self.ids[0]])
+        self.samples: list[list[int]] = [np.unique(ids, return_index=True)[1].tolist() for ids in self.ids]
+        """For each depth, a node of each domain."""
 
     def depth_of(self, domains: Partition) -> int | None:
         """The depth at which the tree has these very domains, if it does."""

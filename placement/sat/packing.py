@@ -22,14 +22,14 @@ _DETAILED = 72
 """Up to this many pairs of role and node, stranded capacity is minimised too."""
 _ROOMY = 250
 """A model counts the domains of a level only while that leaves it about this many variables."""
-_GLANCE = 0.004
+_GLANCE = 0.003
 """Seconds of optimising that every model gets."""
 
 
 def pack(problem: Problem, rows: Ints, at_least: int, effort: Effort, patience: float) -> Solution:
     """Place `at_least` members or more. `patience` is the part of the budget to spend on finding any way."""
     pools, depth = _pools(problem, rows)
-    if not effort.afford(_size(pools)):
+    if not effort.afford(_size(pools) + len(rows)):
         return Solution(None, False)
     found = _Packing(problem, pools, at_least, depth).solve(effort, patience)
     if found.assignment is None:
@@ -85,7 +85,7 @@ class _Packing:
     def solve(self, effort: Effort, patience: float) -> Solution:
         problem, exact = self._problem, True
         while True:
-            seconds = max(effort.polish / 2, _GLANCE, effort.left * patience / 8 if self._elastic else 0)
+            seconds = max(effort.polish / 3, _GLANCE, effort.left * patience / 8 if self._elastic else 0)
             result = minimise(self._model, self._tiers, effort, seconds, patience)
             if result.values is None:
                 return Solution(None, result.proved and exact)

@@ -8,7 +8,7 @@ from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr, LinearExprT
 
 from placement.effort import Effort
 
-_LARGEST_OBJECTIVE = 2**40
+_LARGEST_OBJECTIVE = 2**46
 
 
 class Result(NamedTuple):
@@ -63,9 +63,11 @@ def find(model: CpModel, effort: Effort, seconds: float, patience: float) -> Res
 def minimise(
     model: CpModel, tiers: Sequence[Tier], effort: Effort, seconds: float, patience: float
 ) -> Result:
-    """Minimise the tiers in order, on a copy of the model."""
-    model, best = model.clone(), Result(None, False)
+    """Minimise the tiers in order. The model gains no constraint."""
+    best = Result(None, False)
     for objective in _weighted(tiers):
+        if best.values:
+            model = _no_worse(model, best.values)
         model.minimize(objective)
         result = run(model, effort, seconds) if best.values else find(model, effort, seconds, patience)
         if result.values is None:
@@ -73,12 +75,12 @@ def minimise(
         best = result
         if not result.proved:
             break
-        keep(model, result.values)
     return best
 
 
-def keep(model: CpModel, values: Sequence[int]) -> None:
-    """Allow nothing worse than this solution by the present objective, and start from it."""
+def _no_worse(model: CpModel, values: Sequence[int]) -> CpModel:
+    """A copy that allows nothing worse than this solution by the present objective, and starts from it."""
+    model = model.clone()
     objective = model.proto.objective
     variables = [model.get_int_var_from_proto_index(index) for index in objective.vars]
     weights = list(objective.coeffs)
@@ -87,6 +89,7 @@ def keep(model: CpModel, values: Sequence[int]) -> None:
     model.clear_hints()
     model.proto.solution_hint.vars.extend(range(len(values)))
     model.proto.solution_hint.values.extend(values)
+    return model
 
 
 def forbid(model: CpModel, variables: Iterable[IntVar], values: Sequence[int]) -> None:

@@ -84,9 +84,7 @@ class _Victims:
         flags, costs = list(self._chosen.values()), [eviction.costs[index] for index in allowed]
         if ceiling is not None:
             model.add(LinearExpr.weighted_sum(flags, costs) <= ceiling)
-        # Of two sets that cost the same the smaller wins, so that no victim is superfluous.
-        scale = 1 + sum(cost == 0 for cost in costs)
-        model.minimize(LinearExpr.weighted_sum(flags, [cost * scale or 1 for cost in costs]))
+        model.minimize(LinearExpr.weighted_sum(flags, costs))
 
     def solve(self, effort: Effort, patience: float) -> tuple[Choice | int | None, bool]:
         """A choice, or a victim whose move must be modelled, or nothing; and whether that is proved."""
@@ -119,7 +117,7 @@ class _Victims:
         plans = {}
         modelled = [(index, each) for index, each in self._movers.items() if index in choice.victims]
         for index, members in ((None, self._gang), *modelled):
-            gang, name = members.problem.shape.gang, "" if index is None else self._eviction.victims[index].id
+            gang, name = members.problem.gang, "" if index is None else self._eviction.victims[index].id
             plan = arrange(members.problem, members.on_single_nodes(values), cleared)
             if violations(cleared, gang, plan):
                 return None

@@ -1,0 +1,46 @@
+"""The domains that came closest to taking a refused gang, and what each lacks."""
+
+from placement.bounds import Supply
+from placement.one_role import applies, holds_by_depth
+from placement.outcome import Candidate
+from placement.problem import Problem
+from placement.topology import domain_of
+from placement.wording import plural
+
+_NAMED = 3
+
+
+def closest(problem: Problem) -> tuple[Candidate, ...]:
+    """The counts are exact for one role that minds only room and topology, and otherwise upper bounds."""
+    shape, home = problem.shape, problem.shape.home
+    if applies(problem):
+        most = holds_by_depth(problem)[shape.top]
+        members, samples = most[None], problem.tree.samples[shape.top]
+    else:
+        supply = Supply(problem, home.ids, home.size) if home else Supply(problem, problem.tree.ids[0], 1)
+        most, members, samples = supply.most(), supply.members, home.samples if home else [0]
+    found: list[Candidate] = []
+    for domain in (-most).argsort(kind="stable")[:_NAMED].tolist():
+        if count := int(most[domain]):
+            labels = domain_of(problem.inventory.nodes[samples[domain]].labels, home.path if home else ())
+            each = members[:, domain].tolist()
+            # Where only the solver could refuse, the bound is known to be too high.
+            if all(map(int.__ge__, each, shape.floors)):
+                count = min(count, shape.needed - 1)
+            found.append(Candidate(labels, count, _obstacle(problem, each)))
+    return tuple(found)
+
+
+def _obstacle(problem: Problem, members: list[int]) -> str:
+    for index, role in enumerate(problem.shape.roles):
+        if members[index] < role.floor:
+            limits = problem.limits[index]
+            rules = [f"{each.cause} over {each.key}" if each.key else each.cause for each in limits]
+            rules += [f"slices of {each.size} in one {each.key}" for each in role.topology.slices]
+            if role.topology.required and len(members) > 1:
+                rules.append(f"one {role.topology.required} for the role")
+            given = f", given {' and '.join(rules)}" if rules else ""
+            return f"room for {members[index]} of {plural(role.floor, 'member')} of role {role.name}{given}"
+    if problem.entangled:
+        return "the members' affinity, anti-affinity, spread or host ports cannot all be met"
+    return "the roles do not fit together" if len(members) > 1 else ""
