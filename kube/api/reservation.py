@@ -25,6 +25,10 @@ class ReservationSpec(Part):
     """Members may be bound, and the Reservation no longer expires."""
     expires_at: Time | None = None
     stickiness: Annotated[Stickiness, OPAQUE] = Stickiness()
+    gang_group: str = ""
+    """The API group of a PodGroup."""
+    awaits_victims: bool = False
+    """The places were planned over pods that are still to be evicted."""
 
 
 class ReservationStatus(Part):

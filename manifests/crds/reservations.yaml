@@ -99,6 +99,13 @@ spec:
               stickiness:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              gangGroup:
+                type: string
+                description: The API group of a PodGroup.
+              awaitsVictims:
+                type: boolean
+                description: The places were planned over pods that are still to be
+                  evicted.
           status:
             type: object
             properties:

@@ -8,6 +8,7 @@ import typer
 
 # name -> (module under muster.cli that exposes `app`, one line of help)
 COMMANDS = {
+    "extender": ("extender", "Place gangs and bind them whole, as an extender of kube-scheduler."),
     "admission": ("admission", "Run the admission sidecar: webhooks, queues, quota and checks."),
     "audit": ("audit", "Show the decisions made about jobs, and replay them."),
     "release": ("release", "Give up on pods stuck on a dead node, or end a node's quarantine."),

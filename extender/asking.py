@@ -1,0 +1,134 @@
+"""Answers the sidecar's questions (`placement.protocol`) from the live ledger."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from extender.core import holding, limits, reshaping, solving
+from extender.core.ledger import Ledger
+from extender.core.state import NEVER, Hold, queued_key
+from extender.reservations import Reservations
+from extender.solver import Solver
+from placement.outcome import NoFit, Placed, Undecided
+from placement.protocol import (
+    Answer,
+    Forecast,
+    GangRef,
+    Lost,
+    Probe,
+    Question,
+    Release,
+    Released,
+    Reserve,
+    Resize,
+    Secure,
+    Secured,
+)
+from placement.questions import consider
+
+log = logging.getLogger(__name__)
+
+_TRIES = 4
+_NOT_HELD = Lost("no nodes are held for this attempt")
+_OVERTAKEN = Undecided("the cluster kept changing while the gang was planned")
+
+
+@dataclass(eq=False)
+class Answerer:
+    ledger: Ledger
+    solver: Solver
+    reservations: Reservations
+
+    async def answer(self, question: Question) -> Answer:
+        if isinstance(question, Reserve | Probe | Forecast) and (excess := limits.excess(question.gang)):
+            return NoFit("Contradiction", excess)
+        match question:
+            case Probe() | Forecast():
+                return await self.solver.solve(
+                    question.tenant, lambda cluster, budget: consider(cluster, question, budget)
+                )
+            case Reserve():
+                answer = await self._reserve(question)
+            case Secure():
+                answer = await self._secure(question)
+            case Resize():
+                answer = await self._resize(question)
+            case Release():
+                answer = await self._release(question.ref)
+        ref = question.ref
+        detail = {
+            "gang": f"{ref.namespace}/{ref.name}",
+            "attempt": ref.attempt,
+            "answer": type(answer).__name__,
+        }
+        log.info(type(question).__name__, extra=detail | {"detail": getattr(answer, "message", "")})
+        return answer
+
+    def _held(self, ref: GangRef) -> Hold | None:
+        crew = self.ledger.crews.get(queued_key(ref))
+        return crew.hold if crew else None
+
+    async def _reserve(self, question: Reserve) -> Answer:
+        for _ in range(_TRIES):
+            if hold := self._held(question.ref):
+                if holding.answers(hold, question):
+                    return holding.offer(hold)
+                await self._release(question.ref)
+            outcome = await self.solver.solve(
+                question.tenant, lambda cluster, budget: consider(cluster, question, budget)
+            )
+            if not isinstance(outcome, Placed) or holding.take(self.ledger, question, outcome, time.time()):
+                return outcome
+        return _OVERTAKEN
+
+    async def _secure(self, question: Secure) -> Answer:
+        hold = self._held(question.ref)
+        if hold and question.commit and not hold.committed and holding.obstruction(hold):
+            await self.reservations.removals()  # A victim's places may be on their way out.
+        if hold is None or hold.leaving:
+            return _NOT_HELD
+        if hold.failed:
+            return Lost(hold.status.message)
+        if question.commit and not hold.committed:
+            if obstruction := holding.obstruction(hold):
+                return Lost(obstruction)
+            hold.expires_at = NEVER
+            self.ledger.commit(hold)
+            hold.revise(before_binding=True)
+        elif not hold.revision:
+            hold.revise()
+        hold.abandon_at = NEVER
+        lost = await asyncio.shield(self.reservations.save(hold))
+        return Lost(lost) if lost else Secured(hold.plan)
+
+    async def _resize(self, question: Resize) -> Answer:
+        for _ in range(_TRIES):
+            hold = self._held(question.ref)
+            if hold is None or hold.leaving or hold.failed:
+                return _NOT_HELD
+            if surplus := reshaping.surplus(hold, question.counts):
+                reshaping.drop_seats(self.ledger, hold, surplus)
+            wanted = (
+                replace(role, count=question.counts.get(role.name, len(hold.seats[role.name])))
+                for role in hold.gang.roles
+            )
+            request = reshaping.growth(hold, replace(hold.gang, roles=tuple(wanted), avoid=question.avoid))
+            if request.vacant:
+                if excess := limits.excess(request.gang):
+                    return NoFit("Contradiction", excess)
+                outcome = await self.solver.solve(hold.ref.namespace, solving.replan(request))
+                if not isinstance(outcome, Placed):
+                    return outcome
+                if not reshaping.apply(self.ledger, request, outcome.plan):
+                    continue
+            lost = await asyncio.shield(self.reservations.save(hold))
+            return Lost(lost) if lost else Placed(hold.plan)
+        return _OVERTAKEN
+
+    async def _release(self, ref: GangRef) -> Released:
+        if hold := self._held(ref):
+            await asyncio.shield(self.reservations.remove(hold))
+        return Released()

@@ -1,0 +1,62 @@
+"""Turns the answer to a Reserve into holds, once it has been checked against the live ledger."""
+
+from extender.core.ledger import Ledger
+from extender.core.state import Hold, queued_key
+from placement.checker import violations
+from placement.cluster import Cluster
+from placement.outcome import Placed
+from placement.protocol import Reserve, Stickiness, Victim
+
+UNSECURED_SECONDS = 15.0
+"""A hold that is only in memory is known to nobody but a sidecar that may have crashed."""
+
+
+def take(ledger: Ledger, question: Reserve, outcome: Placed, now: float) -> bool:
+    """All of the gang's and its relocations' holds, or none."""
+    victims = [victim for victim in question.victims if victim.id in outcome.victims]
+    leaving = [key for victim in victims for key in _resident_keys(ledger.cluster, victim)]
+    own = Hold(queued_key(question.ref), question.ref, question.gang, outcome.plan, question.stickiness)
+    own.offer, own.abandon_at = outcome, now + UNSECURED_SECONDS
+    holds = [own]
+    for victim in victims:
+        if victim.relocation and victim.id in outcome.relocations:
+            ref, gang = victim.relocation.ref, victim.relocation.gang
+            plan = outcome.relocations[victim.id]
+            holds.append(Hold(queued_key(ref), ref, gang, plan, _stickiness(ledger, victim)))
+    for taken, hold in enumerate(holds):
+        crew = ledger.crews.get(hold.key)
+        if (crew and crew.hold) or violations(ledger.cluster, hold.gang, hold.plan, leaving):
+            for earlier in holds[:taken]:
+                ledger.drop_hold(earlier)
+            return False
+        hold.expires_at, hold.awaits_victims = now + question.hold_seconds, bool(victims)
+        ledger.add_hold(hold)
+    return True
+
+
+def answers(hold: Hold, question: Reserve) -> bool:
+    """Whether a Reserve repeats the one that made the hold. After a crash the sidecar may ask for another."""
+    offered = {victim.id for victim in question.victims}
+    same = hold.gang == question.gang and offered.issuperset(offer(hold).victims) and not hold.failed
+    return not hold.leaving and (hold.committed or same)
+
+
+def offer(hold: Hold) -> Placed:
+    return hold.offer if hold.offer and hold.offer.plan is hold.plan else Placed(hold.plan)
+
+
+def obstruction(hold: Hold) -> str:
+    """Why the hold cannot be committed now, if it cannot."""
+    blocked = next((seat for seat in hold.each_seat() if seat.obstacle), None)
+    return f"node {blocked.node} cannot take its member: {blocked.obstacle}" if blocked else ""
+
+
+def _resident_keys(cluster: Cluster, victim: Victim) -> list[str]:
+    residents = cluster.residents_of(victim.owner)
+    return [one.key for one in residents if victim.member in (None, (one.role, one.rank))]
+
+
+def _stickiness(ledger: Ledger, victim: Victim) -> Stickiness:
+    nodes = (resident.node for resident in ledger.cluster.residents_of(victim.owner))
+    holds = (seat.hold for node in nodes for seat in ledger.seats_on.get(node, ()))
+    return next((hold.stickiness for hold in holds if hold.ref.uid == victim.owner), Stickiness())

@@ -1,0 +1,393 @@
+"""Who holds which node capacity: bound pods, Bindings under way, and the vacant seats of every hold.
+
+Each change costs time in proportion to one node or one gang, never to the cluster. A seat and its pod swap
+places in one step, so the capacity is never counted twice and never free in between.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+
+from extender.core import seating
+from extender.core.obstacles import obstacle
+from extender.core.pods import VOICE, GangKey, Pod
+from extender.core.seating import Volumes, no_volumes
+from extender.core.state import Approach, Crew, Hold, Member, Seat
+from placement.cluster import Cluster
+from placement.model import Gang, Node, Resident
+from placement.outcome import Plan
+
+ROOM = GangKey("", "", "room")
+"""Reported like a changed gang whenever something that waits for capacity might fit now."""
+EXCLUSION_SECONDS = 60.0
+
+
+class Ledger:
+    def __init__(self, changed: Callable[[GangKey], None] = lambda key: None, volumes: Volumes = no_volumes):
+        self.cluster = Cluster()
+        self.volumes = volumes
+        self.crews: dict[GangKey, Crew] = {}
+        self.members: dict[str, Member] = {}
+        """By UID: the pods of gangs, and other pods from their first filter call until they are bound."""
+        self.seats_on: dict[str, list[Seat]] = {}
+        self.contested: dict[str, int] = {}
+        """Nodes with capacity taken that kube-scheduler cannot see, and how many seats take it."""
+        self.openings = 0
+        """Rises whenever something that did not fit might fit now."""
+        self.attracted: set[GangKey] = set()
+        """Waiting gangs with pod affinity or spread, for which a new pod is an opening too."""
+        self.turned_away: dict[str, Collection[str]] = {}
+        """By UID: the reserved nodes that alone keep a pod outside gangs waiting."""
+        self.changed = changed
+
+    def crew(self, key: GangKey) -> Crew:
+        if key not in self.crews:
+            self.crews[key] = Crew(key)
+        return self.crews[key]
+
+    def opened(self) -> None:
+        self.openings += 1
+        self.changed(ROOM)
+
+    # Nodes
+
+    def set_node(self, node: Node) -> None:
+        self.cluster.set_node(node)
+        self._node_changed(node.name)
+
+    def remove_node(self, name: str) -> None:
+        self.cluster.remove_node(name)
+        self._node_changed(name)
+
+    def _node_changed(self, name: str) -> None:
+        for seat in self.seats_on.get(name, ()):
+            if seat.member and self._is_stuck(seat.member):
+                self.unseat(seat.member)
+            self.changed(seat.hold.key)
+        self._judge(name)
+        self.opened()
+
+    def _is_stuck(self, member: Member) -> bool:
+        """A pod that was deleted on a silent node may never go, so its seat does not wait for it."""
+        node = self.cluster.nodes.get(member.node)
+        return member.pod.terminating and bool(member.node) and not (node and node.ready)
+
+    # Pods
+
+    def observe(self, pod: Pod, now: float) -> None:
+        member = self.members.get(pod.uid)
+        if member and pod.pending and not is_news(member, pod.pending.version):
+            return  # A filter call showed a later version than the watch has reached.
+        if member and (member.pod.gang != pod.gang or (pod.gang is None and pod.pending is None)):
+            self._dismiss(member)
+            member, assumed = None, member.assumed
+        else:
+            assumed = ""
+        if member is None and pod.gang is None and not (assumed and pod.pending):
+            self._lodge(pod, "" if pod.end else pod.node)
+        elif member is None:
+            self.enrol(pod, now, assumed)
+        else:
+            self._update(member, pod, now)
+
+    def enrol(self, pod: Pod, now: float, assumed: str = "") -> Member:
+        member = self.members[pod.uid] = Member(pod, assumed=assumed)
+        if pod.gang:
+            self.crew(pod.gang).members[pod.uid] = member
+        self._update(member, pod, now, new=True)
+        return member
+
+    def forget(self, uid: str) -> None:
+        if member := self.members.get(uid):
+            self._dismiss(member)
+        self._evict(uid)
+
+    def assume(self, member: Member, node: str) -> None:
+        """Count a pod on its node from before its Binding is sent; an empty node takes that back."""
+        member.assumed = node
+        self._house(member)
+        if member.pod.gang:
+            self._reseat(self.crews[member.pod.gang], member, ended=False)
+            self.changed(member.pod.gang)
+        if member.seat and not node:
+            self._judge(member.seat.node)
+
+    def _update(self, member: Member, pod: Pod, now: float, *, new: bool = False) -> None:
+        before, member.pod = member.pod, pod
+        if pod.pending is None:
+            member.approach, member.assumed = None, ""
+        else:
+            _follow(member, None if new else before, now)
+        if pod.gang:
+            crew = self.crews[pod.gang]
+            if new or _shape(before) != _shape(pod):
+                crew.roster += 1
+                crew.joined_at = now if member.waiting else crew.joined_at
+            if crew.hold and pod.end == "Refused" and (new or not before.end):
+                self.refuse(crew.hold, member.seat.role.name if member.seat else pod.role, pod.node, now)
+            self._reseat(crew, member, ended=bool(pod.end) and (new or not before.end))
+            self.changed(crew.key)
+        self._house(member)
+
+    def _reseat(self, crew: Crew, member: Member, *, ended: bool) -> None:
+        pod, seat = member.pod, member.seat
+        crew.unseated.pop(pod.uid, None)
+        if pod.end and not ended:
+            return
+        if seat and (pod.node or member.assumed or (seat.node if member.waiting else "")) != seat.node:
+            self.unseat(member)
+        if member.seat is None and not self._is_stuck(member):
+            self._seat(crew, member)
+        if (seat := member.seat) and (pod.end or self._is_stuck(member)):
+            seat.finished = pod.end == "Succeeded"
+            seat.hold.started = seat.hold.started or bool(pod.node)
+            self.unseat(member)
+
+    def _dismiss(self, member: Member) -> None:
+        pod = member.pod
+        del self.members[pod.uid]
+        self.turned_away.pop(pod.uid, None)
+        if pod.gang:
+            crew = self.crews[pod.gang]
+            del crew.members[pod.uid]
+            crew.unseated.pop(pod.uid, None)
+            crew.roster += 1
+            self.unseat(member)
+            self.changed(crew.key)
+
+    def _house(self, member: Member) -> None:
+        """Bring the cluster in line with where a pod is."""
+        pod, seat = member.pod, member.seat
+        hold = self.crews[pod.gang].hold if pod.gang else None
+        if seat and member.node:
+            swapped = seat.standing and pod.requests == seat.role.requests
+            resident = pod.resident(seat.node, seat.hold.ref.uid, seat.role.name, seat.rank)
+            if self.cluster.residents.get(pod.uid) != resident:
+                self._withdraw(seat)
+                self.cluster.add(resident)
+                if not swapped:
+                    self._judge(seat.node)
+                if self.attracted:
+                    self.opened()
+            seat.hold.started = seat.hold.started or bool(pod.node)
+            return
+        if seat:
+            self._stand(seat)
+        self._lodge(pod, member.node, hold.ref.uid if hold else "")
+
+    def _lodge(self, pod: Pod, node: str, owner: str = "") -> None:
+        if not node:
+            self._evict(pod.uid)
+            return
+        before, resident = self.cluster.residents.get(pod.uid), pod.resident(node, owner)
+        if before != resident:
+            self.cluster.add(resident)
+            self._judge(node)
+            if before and before.node != node:
+                self._judge(before.node)
+            if self.attracted or _may_free(before, resident):
+                self.opened()
+
+    def _evict(self, uid: str) -> None:
+        if resident := self.cluster.residents.get(uid):
+            self.cluster.remove(uid)
+            self._judge(resident.node)
+            self.opened()
+
+    # Seats
+
+    def _seat(self, crew: Crew, member: Member) -> None:
+        pod, hold, seat = member.pod, crew.hold, None
+        node = pod.node or member.assumed
+        if hold and node and pod.end in ("", "Succeeded"):
+            seat = seating.seat_on_node(hold, pod, node, self.seats_on.get(node, ()))
+        elif hold and member.waiting:
+            seat = seating.seat_for(hold, member, self.cluster.nodes, self.seats_on, self.volumes)
+        if seat:
+            self.give(seat, member)
+        elif member.waiting:
+            crew.unseated[pod.uid] = member
+
+    def give(self, seat: Seat, member: Member) -> None:
+        """Whoever had the seat looks for another."""
+        crew, displaced = self.crews[seat.hold.key], seat.member
+        self._part(member)
+        if displaced:
+            self._part(displaced)
+        seat.member, member.seat = member, seat
+        seat.finished = False
+        del seat.hold.empty[seat.role.name][seat.rank]
+        crew.unseated.pop(member.pod.uid, None)
+        if displaced and displaced.waiting:
+            self._seat(crew, displaced)
+
+    def unseat(self, member: Member) -> None:
+        if seat := self._part(member):
+            self._stand(seat)
+            self._judge(seat.node)
+
+    def _part(self, member: Member) -> Seat | None:
+        seat, member.seat = member.seat, None
+        if seat:
+            seat.member = None
+            seat.hold.empty[seat.role.name][seat.rank] = seat
+            _start_over(member)
+        return seat
+
+    def fill(self, crew: Crew) -> None:
+        """Offer the empty seats to the members that have none, in the order of their ranks."""
+        if crew.hold and any(crew.hold.empty.values()):
+            for member in sorted(crew.unseated.values(), key=in_rank_order):
+                self._seat(crew, member)
+
+    def _stand(self, seat: Seat) -> None:
+        if not seat.standing:
+            hold, role = seat.hold, seat.role
+            seat.standing = f"{hold.ref.reservation_name}/{role.name}/{seat.rank}"
+            self.cluster.add(
+                role.resident(seat.standing, seat.node, hold.ref.namespace, hold.ref.uid, seat.rank)
+            )
+            self.contested[seat.node] = self.contested.get(seat.node, 0) + 1
+
+    def _withdraw(self, seat: Seat) -> None:
+        if seat.standing:
+            self.cluster.remove(seat.standing)
+            seat.standing = seat.obstacle = ""
+            self.contested[seat.node] -= 1
+            if not self.contested[seat.node]:
+                del self.contested[seat.node]
+
+    def _judge(self, node: str) -> None:
+        if node in self.contested:
+            seats = self.seats_on[node]
+            for seat in seats:
+                if seat.standing and seat.obstacle != (found := obstacle(self.cluster, seat, seats)):
+                    seat.obstacle = found
+                    self.changed(seat.hold.key)
+
+    def _judge_all(self, nodes: Iterable[str]) -> None:
+        for node in set(nodes):
+            self._judge(node)
+
+    def refuse(self, hold: Hold, role: str, node: str, now: float) -> None:
+        hold.refused.add((role, node))
+        hold.refused_until = now + EXCLUSION_SECONDS
+        self._judge(node)
+
+    def pardon(self, hold: Hold) -> None:
+        refused, hold.refused = hold.refused, set()
+        self._judge_all(node for _, node in refused)
+
+    # Holds
+
+    def add_hold(self, hold: Hold) -> None:
+        crew = self.crew(hold.key)
+        assert crew.hold is None
+        crew.hold = hold
+        self.rearrange(hold, hold.gang, hold.plan)
+
+    def commit(self, hold: Hold) -> None:
+        hold.committed, hold.awaits_victims = True, False
+        self._judge_all(seat.node for seat in hold.each_seat())
+        self.changed(hold.key)
+
+    def drop_hold(self, hold: Hold) -> None:
+        """Pods that are bound keep their capacity."""
+        crew = self.crews.get(hold.key)
+        if crew and crew.hold is hold:
+            hold.leaving = True
+            nodes = self._remove_seats(list(hold.each_seat()))
+            hold.seats, hold.empty, crew.hold = {}, {}, None
+            crew.unseated = {uid: member for uid, member in crew.members.items() if member.waiting}
+            self._judge_all(nodes)
+            self.changed(hold.key)
+            self.opened()
+
+    def rearrange(self, hold: Hold, gang: Gang, plan: Plan, dropped: Collection[Seat] = ()) -> None:
+        """Take a new plan. Seats that are not dropped keep their order, and members that can follow."""
+        crew, before = self.crews[hold.key], hold.seats
+        nodes = self._remove_seats(dropped)
+        for seat in hold.each_seat():
+            self._withdraw(seat)
+        hold.gang, hold.plan, hold.seats, hold.empty = gang, plan, {}, {}
+        for role in gang.roles:
+            kept = [seat for seat in before.get(role.name, ()) if seat not in dropped]
+            seats = hold.seats[role.name] = []
+            hold.empty[role.name] = {}
+            for rank, node in enumerate(plan.nodes.get(role.name, ())):
+                seat = kept[rank] if rank < len(kept) else Seat(hold, role, rank, "")
+                seat.role, seat.rank = role, rank
+                seats.append(seat)
+                if seat.member is None:
+                    hold.empty[role.name][rank] = seat
+                if seat.node != node:
+                    nodes += self._remove_seats([seat]) if seat.node else []
+                    seat.node = node
+                    self.seats_on.setdefault(node, []).append(seat)
+        # Pods that ended come last, so that they claim only seats that no live pod sits in.
+        for member in sorted(
+            crew.members.values(), key=lambda one: (not one.node, bool(one.pod.end), in_rank_order(one))
+        ):
+            if member.seat is None:
+                self._reseat(crew, member, ended=not before)
+            if member.node:
+                self._house(member)
+        for seat in hold.each_seat():
+            if seat.vacant:
+                self._stand(seat)
+        self._judge_all([*nodes, *(seat.node for seat in hold.each_seat())])
+        self.changed(hold.key)
+        if nodes:
+            self.opened()
+
+    def _remove_seats(self, seats: Iterable[Seat]) -> list[str]:
+        nodes = []
+        for seat in seats:
+            if seat.member:
+                self._part(seat.member)
+            self._withdraw(seat)
+            self.seats_on[seat.node].remove(seat)
+            if not self.seats_on[seat.node]:
+                del self.seats_on[seat.node]
+            nodes.append(seat.node)
+        return nodes
+
+
+def in_rank_order(member: Member) -> tuple[int, int, str]:
+    pod = member.pod
+    return pod.rank or 0, len(pod.name), pod.name
+
+
+def _follow(member: Member, before: Pod | None, now: float) -> None:
+    """Note what an unbound pod's own status says about its way through kube-scheduler."""
+    pending = member.pod.pending
+    assert pending is not None
+    approach = member.approach = member.approach or Approach()
+    known = before.pending.rejection if before and before.pending else ""
+    if VOICE in pending.rejection:
+        if before is None:
+            approach.told = pending.rejection  # By an earlier leader, who cannot wake it any more.
+    elif pending.rejection and pending.rejection != known and not approach.calling:
+        approach.passed, approach.refused_at = "", approach.refused_at or now
+
+
+def _start_over(member: Member) -> None:
+    if approach := member.approach:
+        approach.due_since, approach.passed, approach.nudged = None, "", False
+
+
+def is_news(member: Member, version: str) -> bool:
+    """Whether an unbound version of the pod is later than the known one. resourceVersions are numbers."""
+    known = member.pod.pending
+    return known is not None and (len(version), version) > (len(known.version), known.version)
+
+
+def _shape(pod: Pod) -> object:
+    pending = pod.pending
+    return pending and (pod.requests, pod.terminating, pending.constraints, pending.held_back)
+
+
+def _may_free(before: Resident | None, after: Resident) -> bool:
+    return before is not None and (before.node, before.requests, before.labels) != (
+        after.node,
+        after.requests,
+        after.labels,
+    )

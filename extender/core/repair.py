@@ -1,0 +1,218 @@
+"""What to do about a gang that lost a place or lacks members: move seats, wait, or roll back."""
+
+from collections import Counter
+
+from extender.core import barrier, reshaping, seating
+from extender.core.actions import Release, Replan, Report, Review, Whole
+from extender.core.ledger import Ledger
+from extender.core.obstacles import departed_label
+from extender.core.state import NEVER, Crew, Hold, Search, Seat
+from extender.settings import ExtenderSettings
+from kube.api.reservation import ReservationStatus
+from placement.outcome import NoFit, Outcome, Placed, Undecided
+from placement.topology import describe
+
+_SEARCH_PAUSE = 0.2
+_LONGEST_UNDECIDED_PAUSE = 60.0
+
+
+def tend(ledger: Ledger, crew: Crew, settings: ExtenderSettings, review: Review) -> None:
+    hold = crew.hold
+    if hold is None or hold.leaving:
+        return
+    if review.due(min(hold.expires_at, hold.abandon_at)):
+        hold.leaving = True
+        review.actions += [
+            Report("ReservationExpired", "the nodes were not committed in time"),
+            Release(hold),
+        ]
+        return
+    if hold.failed or hold.awaits_victims or not hold.revision:
+        return
+    if hold.refused and review.due(hold.refused_until):
+        ledger.pardon(hold)
+    ledger.fill(crew)
+    _report_strays(ledger, hold, review)
+    live = any(member.node or member.waiting for member in crew.members.values())
+    if hold.started and not live:
+        hold.short_since = None  # It has ended or is restarting, which is its owner's business.
+        return
+    blocked = [seat for seat in hold.each_seat() if seat.obstacle and not seat.finished]
+    if stranded := _stranded(crew, hold):
+        fail(hold, "PlaceLost", stranded, review)
+    elif blocked:
+        question = (ledger.openings, len(hold.refused), [(seat.role.name, seat.rank) for seat in blocked])
+        if should_search(crew.search, question, review):
+            review.actions.append(reshaping.replacement(hold, blocked))
+    elif hold.status.phase == "Repairing":
+        set_status(hold, ReservationStatus())
+    if hold.open:
+        _watch_deadline(ledger, crew, hold, settings, review)
+
+
+def should_search(search: Search, question: object, review: Review) -> bool:
+    """Starts a search unless one runs or the same question was just answered."""
+    review.wants_room = True
+    if search.running or not (question != search.question or review.due(search.again_at)):
+        return False
+    if not review.due(search.not_before):
+        return False
+    search.running, search.question = True, question
+    return True
+
+
+def searched(search: Search, outcome: Outcome | None, now: float) -> None:
+    """None is for an answer that came too late to be used."""
+    search.running, search.again_at = False, NEVER
+    search.not_before = now + _SEARCH_PAUSE * isinstance(outcome, NoFit | Undecided)
+    if outcome is None:
+        search.question = None
+    if isinstance(outcome, Undecided):
+        search.misses += 1
+        search.again_at = now + min(2.0 ** min(search.misses, 10), _LONGEST_UNDECIDED_PAUSE)
+    else:
+        search.misses = 0
+
+
+def replanned(ledger: Ledger, request: Replan, outcome: Outcome, review: Review) -> None:
+    hold = request.hold
+    if not reshaping.is_current(request):
+        searched(ledger.crew(hold.key).search, None, review.now)
+        return
+    search, seats = ledger.crews[hold.key].search, reshaping.moving(request)
+    cause = (
+        f"node {seats[0].node} cannot take its member: {seats[0].obstacle or 'it was taken'}" if seats else ""
+    )
+    if isinstance(outcome, Placed):
+        taken = reshaping.apply(ledger, request, outcome.plan)
+        searched(search, outcome if taken else None, review.now)
+        if taken and seats:
+            review.actions.append(
+                Report("Replanned", f"{cause}; the place moved to node {seats[0].node}", False)
+            )
+        return
+    searched(search, outcome, review.now)
+    if any(seat.obstacle for seat in seats):
+        _no_place(ledger, hold, seats, outcome, cause, review)
+
+
+def _no_place(
+    ledger: Ledger, hold: Hold, seats: list[Seat], outcome: NoFit | Undecided, cause: str, review: Review
+) -> None:
+    gone = isinstance(outcome, NoFit) and outcome.cause == "MissingLabels"
+    where = describe(hold.plan.domain)
+    message = f"{cause}; " + (
+        f"no node is left in {where}" if gone else f"no other place was found in {where}"
+    )
+    if hold.standalone and (spare := spare_seats(hold, seats)):
+        reshaping.drop_seats(ledger, hold, spare)
+    elif not hold.started:
+        fail(hold, "PlaceLost", message, review)
+    elif gone and hold.stickiness.restart:
+        fail(hold, "DomainGone", message, review)
+    else:
+        reason = "DomainGone" if gone else "DomainFull"
+        if set_status(hold, ReservationStatus("Repairing", reason, message)):
+            review.actions.append(Report(reason, message))
+
+
+def spare_seats(hold: Hold, seats: list[Seat]) -> list[Seat]:
+    """As many of the seats as the gang can do without."""
+    room = Counter({role.name: len(hold.seats[role.name]) - role.floor for role in hold.gang.roles})
+    found = []
+    for seat in seats:
+        if room[seat.role.name] > 0:
+            room[seat.role.name] -= 1
+            found.append(seat)
+    return found[: max(0, hold.size - hold.gang.min_count)]
+
+
+def _stranded(crew: Crew, hold: Hold) -> str:
+    """A queued pod that was narrowed to a place which has since moved can never be bound."""
+    for member in () if hold.standalone or not hold.committed else crew.unseated.values():
+        named = member.pod.pending.named_nodes if member.pod.pending else None
+        for role in seating.roles_for(hold, member.pod) if named is not None else ():
+            if named is not None and hold.empty[role.name] and named.isdisjoint(hold.plan.nodes[role.name]):
+                return f"pod {member.pod.name} is tied to a node where its place was lost"
+    return ""
+
+
+def _report_strays(ledger: Ledger, hold: Hold, review: Review) -> None:
+    if not (hold.plan.domain or hold.plan.role_domains or hold.plan.slice_domains):
+        return
+    strays = {
+        seat.node: label
+        for seat in hold.each_seat()
+        if not seat.vacant
+        and (node := ledger.cluster.nodes.get(seat.node))
+        and (label := departed_label(seat, node.labels))
+    }
+    for name in sorted(strays.keys() - hold.strays):
+        message = f"node {name} of a member lost the label {strays[name]}; replacements keep that domain"
+        review.actions.append(Report("NodeRelabelled", message))
+    hold.strays = set(strays)
+
+
+def _watch_deadline(
+    ledger: Ledger, crew: Crew, hold: Hold, settings: ExtenderSettings, review: Review
+) -> None:
+    counts, short = barrier.tally(hold, ledger.cluster), 0
+    for index, stage in enumerate(barrier.stages(hold.gang)):
+        # A queued job's controller decides which pods should exist once it runs, and when a later stage begins.
+        expected = hold.standalone or (index == 0 and not hold.was_whole)
+        waits = any(counts.seated[role.name] > counts.bound[role.name] for role in stage)
+        blocked = any(seat.obstacle and not seat.finished for role in stage for seat in hold.seats[role.name])
+        if expected or waits or blocked:
+            short += barrier.missing(hold, stage, counts.bound)
+    if not short:
+        if not any(member.assumed for member in crew.members.values()):
+            _note_whole(hold, review)
+        return
+    if hold.short_since is None:
+        hold.short_since = review.now
+    if not hold.was_whole:
+        limit = hold.barrier_seconds or settings.barrier_deadline(hold.size)
+        if review.due(hold.short_since + limit):
+            exist, came = counts.seated.total(), counts.arrived.total()
+            detail = f"{exist} of {hold.size} members exist and {came} passed kube-scheduler's filters"
+            fail(hold, "BarrierTimeout", f"the gang was not complete after {limit:.0f} s: {detail}", review)
+    elif hold.stickiness.restart:
+        limit = replacement_timeout(hold, settings)
+        if review.due(hold.short_since + limit):
+            detail = f": {hold.status.message}" if hold.status.message else ""
+            fail(
+                hold,
+                "ReplacementTimeout",
+                f"{short} lost members were not replaced in {limit:.0f} s{detail}",
+                review,
+            )
+
+
+def replacement_timeout(hold: Hold, settings: ExtenderSettings) -> float:
+    own = hold.stickiness.timeout_seconds
+    return settings.replacement_timeout_seconds if own is None else own
+
+
+def _note_whole(hold: Hold, review: Review) -> None:
+    if not hold.was_whole and hold.started:
+        hold.was_whole = True
+        review.actions.append(Whole(hold, None))
+    elif hold.short_since is not None and hold.was_whole:
+        review.actions.append(Whole(hold, review.now - hold.short_since))
+    hold.short_since = None
+
+
+def fail(hold: Hold, reason: str, message: str, review: Review) -> None:
+    """Asks for the roll-back: by the sidecar for a queued job, by the group's own review for a PodGroup."""
+    refused: dict[str, list[str]] = {}
+    for role, node in sorted(hold.refused):
+        refused.setdefault(role, []).append(node)
+    set_status(hold, ReservationStatus("Failed", reason, message, refused))
+    review.actions.append(Report(reason, message))
+
+
+def set_status(hold: Hold, status: ReservationStatus) -> bool:
+    if changed := status != hold.status:
+        hold.status = status
+        hold.revise()
+    return changed

@@ -1,0 +1,278 @@
+"""Takes a PodGroup from waiting pods to a hold, through growth, and back to nothing when it ends or fails."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from extender.core import limits, repair, reshaping, seating
+from extender.core.actions import Delete, Nudge, Place, Release, Review
+from extender.core.ledger import Ledger
+from extender.core.pods import Pod
+from extender.core.state import Crew, Hold, Member
+from extender.groups import roles
+from extender.groups.tracker import WAITING_FOR_MEMBERS, Tracker, is_rollback
+from extender.settings import ExtenderSettings
+from kube.nodes import OUT_OF_SERVICE_TAINT
+from placement.outcome import NoFit, Outcome, Placed
+from placement.protocol import GangRef
+
+_SETTLE_SECONDS = 0.1
+"""Pods come in bursts. Planning after the burst picks a domain with room for the further members too."""
+_ORPHAN_SECONDS = 5.0
+_LONGEST_REST = 300.0
+
+Hierarchies = Sequence[tuple[str, ...]]
+
+
+def advance(
+    ledger: Ledger,
+    crew: Crew,
+    tracker: Tracker | None,
+    hierarchies: Hierarchies,
+    settings: ExtenderSettings,
+    review: Review,
+) -> None:
+    hold = crew.hold
+    if hold and hold.leaving:
+        return
+    if hold and (tracker is None or tracker.group.uid != hold.ref.uid):
+        _release(hold, review)
+    elif tracker is None:
+        _let_orphans_through(crew, review)
+    elif hold is None:
+        _plan(ledger, crew, tracker, hierarchies, review)
+        crew.reason = tracker.waiting[0]
+    else:
+        if hold.started:
+            tracker.generation = hold.ref.attempt
+        if not hold.failed:
+            _follow_spec(ledger, hold, tracker, review)
+        if hold.failed:
+            _roll_back(ledger, crew, hold, tracker, review)
+        else:
+            _keep(ledger, crew, hold, tracker, settings, review)
+
+
+def _release(hold: Hold, review: Review) -> None:
+    hold.leaving = True
+    review.actions.append(Release(hold))
+
+
+def _let_orphans_through(crew: Crew, review: Review) -> None:
+    """Without its gate, a pod is rejected by filter, which puts the reason where its owner looks."""
+    crew.reason = "PodGroupNotFound"
+    for member in crew.unseated.values():
+        pending, approach = member.pod.pending, member.approach
+        if (
+            pending
+            and approach
+            and pending.gated
+            and not approach.let_through
+            and review.due(crew.joined_at + _ORPHAN_SECONDS)
+        ):
+            approach.let_through = True
+            review.actions.append(Nudge(member))
+
+
+def _plan(ledger: Ledger, crew: Crew, tracker: Tracker, hierarchies: Hierarchies, review: Review) -> None:
+    group = tracker.group
+    if group.wants.problem:
+        tracker.waiting, tracker.failure = ("InvalidSpec", group.wants.problem), None
+        return
+    waiting, obstruction = _countable(ledger, crew)
+    running = [member.pod for member in crew.members.values() if member.node and not member.pod.terminating]
+    review.wants_room = bool(obstruction)  # A change to storage is an opening too.
+    needed = max(1, group.wants.min_count - _succeeded_siblings(crew, waiting))
+    if lack := _lack([*running, *waiting], needed, tracker):
+        tracker.waiting = WAITING_FOR_MEMBERS, lack + obstruction
+        crew.search.question = None
+        return
+    if tracker.refused and review.due(tracker.refused_until):
+        tracker.refused = set()
+    if not review.due(max(tracker.rest_until, crew.joined_at + _SETTLE_SECONDS)):
+        return
+    question = ledger.openings, crew.roster, group.wants, len(tracker.refused)
+    if not repair.should_search(crew.search, question, review):
+        return
+    pods = [*running, *waiting]
+    gang = replace(roles.gang_of(group, pods, hierarchies, ledger.volumes), min_count=needed)
+    if excess := limits.excess(gang):
+        tracker.waiting, crew.search.running = ("TooLarge", excess), False
+        return
+    plan = roles.running_plan(group, gang, pods, ledger.cluster.nodes, ledger.volumes) if running else None
+    priority = max((pod.pending.priority for pod in waiting if pod.pending), default=0)
+    review.actions.append(Place(group, gang, priority, plan))
+
+
+def _countable(ledger: Ledger, crew: Crew) -> tuple[list[Pod], str]:
+    """The waiting pods that can be planned, and what is wrong with the first that cannot."""
+    pods, note = [], ""
+    for member in crew.unseated.values():
+        if cause := roles.obstruction(member.pod, ledger.volumes):
+            note = note or f"; pod {member.pod.name} is not counted: {cause}"
+        else:
+            pods.append(member.pod)
+    return pods, note
+
+
+def _succeeded_siblings(crew: Crew, waiting: list[Pod]) -> int:
+    """A controller does not make its succeeded pods again, so waiting for them would never end."""
+    controllers = {pod.controller for pod in waiting} - {""}
+    return sum(
+        one.pod.end == "Succeeded" and one.pod.controller in controllers for one in crew.members.values()
+    )
+
+
+def _lack(pods: list[Pod], needed: int, tracker: Tracker) -> str:
+    if len(pods) < needed:
+        return f"{len(pods)} of the {needed} pods that must start together exist and name Muster's scheduler"
+    present = Counter(pod.role for pod in pods)
+    for task, floor in tracker.group.wants.role_floors.items():
+        if present[task] < floor:
+            return f"{present[task]} of the {floor} pods of the task {task} exist"
+    return ""
+
+
+def planned(
+    ledger: Ledger, request: Place, tracker: Tracker | None, outcome: Outcome, now: float
+) -> Hold | None:
+    """Hold a plan that was made on a snapshot, if it is still wanted and its places are still free."""
+    crew, group = ledger.crew(request.group.key), request.group
+    if tracker is None or (tracker.group.uid, tracker.group.wants) != (group.uid, group.wants) or crew.hold:
+        repair.searched(crew.search, None, now)
+        return None
+    if isinstance(outcome, Placed) and sum(outcome.plan.counts.values()) < request.gang.min_count:
+        outcome = NoFit(
+            "Fragmentation", "the domain of the members that already run has no room for the others"
+        )
+    if not isinstance(outcome, Placed):
+        tracker.waiting = outcome.cause if isinstance(outcome, NoFit) else "Undecided", outcome.message
+        tracker.failure = None
+        repair.searched(crew.search, outcome, now)
+        return None
+    running = request.running.nodes if request.running else {}
+    new = {role: range(len(nodes)) for role, nodes in outcome.plan.nodes.items() if role not in running}
+    repair.searched(crew.search, None, now)
+    if reshaping.clashes(ledger, request.gang, outcome.plan, new):
+        return None
+    ref = GangRef(group.uid, _last_generation(crew, tracker) + 1, group.key.namespace, group.key.name)
+    hold = Hold(group.key, ref, request.gang, outcome.plan, group.wants.stickiness, committed=True)
+    hold.refused, hold.refused_until = set(tracker.refused), tracker.refused_until
+    hold.revise(before_binding=True)
+    tracker.failure, tracker.deleted = None, set()
+    tracker.waiting = WAITING_FOR_MEMBERS, ""
+    ledger.add_hold(hold)
+    return hold
+
+
+def _last_generation(crew: Crew, tracker: Tracker) -> int:
+    prefix = f"{tracker.group.uid}-"
+    marks = (member.pod.reservation for member in crew.members.values())
+    numbers = (mark.removeprefix(prefix) for mark in marks if mark.startswith(prefix))
+    return max([tracker.generation, *(int(text) for text in numbers if text.isdecimal() and len(text) < 10)])
+
+
+def _follow_spec(ledger: Ledger, hold: Hold, tracker: Tracker, review: Review) -> None:
+    wants = tracker.group.wants
+    if wants.problem:
+        return  # A mistyped annotation must not stop a running gang.
+    hold.barrier_seconds = wants.barrier_seconds
+    if wants.topology.required != hold.gang.topology.required:
+        asked = wants.topology.required or "none"
+        repair.fail(hold, "TopologyChanged", f"the owner changed the required topology to {asked}", review)
+    elif wants.stickiness != hold.stickiness or wants.min_count < hold.gang.min_count:
+        hold.stickiness = wants.stickiness
+        hold.gang = replace(hold.gang, min_count=min(wants.min_count, hold.gang.min_count))
+        hold.revise()
+
+
+def _roll_back(ledger: Ledger, crew: Crew, hold: Hold, tracker: Tracker, review: Review) -> None:
+    if hold.stored_revision < hold.revision:
+        return  # Nothing is deleted until a later leader would go on deleting.
+    bound = [
+        member for member in crew.members.values() if member.node and not _is_written_off(ledger, member)
+    ]
+    for member in bound:
+        if member.pod.node and not member.pod.terminating and member.pod.uid not in tracker.deleted:
+            tracker.deleted.add(member.pod.uid)
+            review.actions.append(Delete(member))
+    review.wants_room = True  # A node may be declared dead.
+    if not bound:
+        tracker.refused, tracker.refused_until = hold.refused, hold.refused_until
+        if is_rollback(hold):
+            tracker.failure = hold.status.reason, hold.status.message
+            rest(tracker, review.now)
+        _release(hold, review)
+
+
+def rest(tracker: Tracker, now: float) -> None:
+    """A group that keeps failing leaves the nodes to others for longer and longer."""
+    tracker.rest_until = now + min(2.0**tracker.failures - 1, _LONGEST_REST)
+    tracker.failures = min(tracker.failures + 1, 10)
+
+
+def _is_written_off(ledger: Ledger, member: Member) -> bool:
+    """The next generation never runs beside a pod that may still be alive."""
+    node = ledger.cluster.nodes.get(member.node)
+    dead = node is None or any(taint.key == OUT_OF_SERVICE_TAINT for taint in node.taints)
+    return member.pod.terminating and dead
+
+
+def _keep(
+    ledger: Ledger, crew: Crew, hold: Hold, tracker: Tracker, settings: ExtenderSettings, review: Review
+) -> None:
+    live = sum(bool(member.node or member.waiting) for member in crew.members.values())
+    sent = hold.started or any(member.assumed for member in crew.members.values())
+    raised = tracker.group.wants.min_count > live >= hold.gang.min_count and tracker.group.edition > 1
+    if not live or (not sent and (live < hold.gang.min_count or (raised and not _succeeded(crew)))):
+        _release(hold, review)
+        return
+    if hold.was_whole:
+        tracker.failures = 0
+    if finished := [seat for seat in hold.each_seat() if seat.finished]:
+        reshaping.drop_seats(ledger, hold, finished, credit=len(finished))
+    ledger.fill(crew)
+    _drop_spares(ledger, hold, settings, review)
+    if crew.unseated and not any(seat.obstacle for seat in hold.each_seat()):
+        _grow(ledger, crew, hold, review)
+
+
+def _succeeded(crew: Crew) -> bool:
+    return any(member.pod.end == "Succeeded" for member in crew.members.values())
+
+
+def _drop_spares(ledger: Ledger, hold: Hold, settings: ExtenderSettings, review: Review) -> None:
+    """A place beyond the minimum is kept for a replacement only in a required domain, and not for ever."""
+    spare = repair.spare_seats(hold, [seat for seats in hold.empty.values() for seat in seats.values()])
+    if not spare:
+        hold.spare_since = None
+        return
+    hold.spare_since = review.now if hold.spare_since is None else hold.spare_since
+    sticky = bool(hold.plan.domain or hold.plan.role_domains)
+    if review.due(hold.spare_since + repair.replacement_timeout(hold, settings) * sticky):
+        reshaping.drop_seats(ledger, hold, spare)
+
+
+def _grow(ledger: Ledger, crew: Crew, hold: Hold, review: Review) -> None:
+    pods, obstruction = _countable(ledger, crew)
+    review.wants_room = review.wants_room or bool(obstruction)
+    # A pod whose predecessor is still terminating takes that one's place.
+    leaving = Counter(
+        seat.role.name for seat in hold.each_seat() if seat.member and seat.member.pod.terminating
+    )
+    newcomers = []
+    for pod in pods:
+        if role := next((role for role in seating.roles_for(hold, pod) if leaving[role.name]), None):
+            leaving[role.name] -= 1
+        else:
+            newcomers.append(pod)
+    if not newcomers or crew.search.running or not review.due(crew.joined_at + _SETTLE_SECONDS):
+        return
+    # These pods fit none of the empty seats, which a gang that lacks members therefore keeps in vain.
+    empty = [seat for seats in hold.empty.values() for seat in seats.values()]
+    if empty and hold.size - len(empty) < hold.gang.min_count <= hold.size - len(empty) + len(newcomers):
+        reshaping.drop_seats(ledger, hold, empty)
+    gang = roles.with_newcomers(hold, newcomers, ledger.volumes)
+    if not limits.excess(gang) and repair.should_search(crew.search, (ledger.openings, crew.roster), review):
+        review.actions.append(reshaping.growth(hold, gang))

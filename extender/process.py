@@ -1,0 +1,102 @@
+"""The extender process: its listeners, its Lease, and a fresh term each time it leads."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from extender.peers import Address, MutualTls, SetupError, is_loopback
+from extender.server import Front
+from extender.settings import ExtenderSettings
+from extender.term import Term
+from kube.client import Client, connect
+from kube.lease import Leadership
+
+LEASE = "muster-extender"
+_BACKLOG = 8192
+"""A whole gang's bind calls arrive at once."""
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: ExtenderSettings
+    kubeconfig: Path | None
+    namespace: str
+    identity: str
+    listen: Address
+    health_listen: Address | None = None
+    tls_dir: Path | None = None
+    advertise: str = ""
+
+
+async def serve(options: Options) -> None:
+    """Until SIGTERM or SIGINT, which hand the Lease over at once. Raises SetupError."""
+    tls = MutualTls(options.tls_dir) if options.tls_dir else None
+    address = _advertised(options)
+    async with contextlib.AsyncExitStack() as stack:
+        client = await stack.enter_async_context(connect(options.kubeconfig))
+        patient = aiohttp.ClientTimeout(total=None, sock_connect=5)
+        session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=patient)
+        await stack.enter_async_context(session)
+        duration = options.settings.lease_seconds
+        leadership = Leadership(
+            client, options.namespace, LEASE, options.identity, address=address, duration=duration
+        )
+        front = Front(leadership, session, tls)
+        await _listen(stack, front.application(with_verbs=True), options.listen, tls)
+        if options.health_listen:
+            await _listen(stack, front.application(with_verbs=False), options.health_listen, None)
+        if tls:
+            stack.callback(asyncio.create_task(tls.follow_renewals()).cancel)
+        leading = asyncio.create_task(leadership.lead(lambda: _lead(client, front, options.settings)))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, leading.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            await leading
+
+
+def _advertised(options: Options) -> str:
+    host, port = options.listen
+    if not options.tls_dir and not is_loopback(host):
+        raise SetupError(
+            f"{host} is not a loopback address: whoever reaches it could bind pods, so it needs --tls-dir"
+        )
+    scheme = "https" if options.tls_dir else "http"
+    if options.advertise and not options.advertise.startswith(f"{scheme}://"):
+        raise SetupError(
+            f"--advertise must start with {scheme}:// {'with' if options.tls_dir else 'without'} --tls-dir"
+        )
+    return options.advertise or str(URL.build(scheme=scheme, host=host, port=port))
+
+
+async def _listen(
+    stack: contextlib.AsyncExitStack, app: web.Application, at: Address, tls: MutualTls | None
+) -> None:
+    # A bind call whose caller has hung up must leave the barrier, so handlers are cancelled.
+    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    await web.TCPSite(runner, *at, ssl_context=tls.server if tls else None, backlog=_BACKLOG).start()
+
+
+async def _lead(client: Client, front: Front, settings: ExtenderSettings) -> None:
+    term = Term(client, front.leadership, settings)
+
+    def ready() -> None:
+        front.term = term
+        gc.enable()
+
+    # Listing makes a million short-lived objects and no cycles, so collecting would only slow the start.
+    gc.collect()
+    gc.disable()
+    try:
+        await term.run(ready)
+    finally:
+        front.term = None
+        gc.enable()

@@ -1,0 +1,33 @@
+"""The section `extender` of Muster's configuration file."""
+
+from pydantic import Field
+
+from kube import keys
+from kube.settings_model import Section
+
+LONGEST_BARRIER_SECONDS = 840.0
+"""kube-scheduler's `httpTimeout` for bind must exceed this."""
+
+
+class ExtenderSettings(Section):
+    scheduler_names: tuple[str, ...] = (keys.SCHEDULER_NAME,)
+    """PodGroups are served only for pods that name one of these schedulers."""
+    topology_levels: tuple[str, ...] = ()
+    """Node labels, widest first, for PodGroups and single pods. Topology objects are tried after these."""
+    barrier_seconds: float = Field(60.0, gt=0, le=LONGEST_BARRIER_SECONDS)
+    """How long a placed gang has to reach the bind barrier before it is rolled back."""
+    barrier_seconds_per_member: float = Field(0.15, ge=0)
+    """Added for each member, up to 840 seconds in all."""
+    replacement_timeout_seconds: float = Field(300.0, ge=0)
+    """How long a running gang may lack members, unless it sets its own time."""
+    refusal_seconds: float = Field(3.0, gt=0)
+    """How long kube-scheduler may refuse a planned node before the member is planned elsewhere."""
+    nominate_above_nodes: int = Field(1000, ge=0)
+    """In a larger cluster a gated pod is nominated to its node, which spares kube-scheduler the others."""
+    solver_seconds: float = Field(2.0, gt=0, le=60)
+    """The budget of one solve, in CP-SAT's deterministic time."""
+    lease_seconds: int = Field(15, ge=2, le=300)
+    """How long after the leader's last sign of life a standby takes over."""
+
+    def barrier_deadline(self, members: int) -> float:
+        return min(self.barrier_seconds + self.barrier_seconds_per_member * members, LONGEST_BARRIER_SECONDS)

@@ -1,0 +1,75 @@
+"""One term of leadership: a ledger rebuilt from the API, and everything that acts on it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from extender import metrics
+from extender.agenda import Agenda
+from extender.asking import Answerer
+from extender.binding import Binder
+from extender.core.ledger import Ledger
+from extender.keeper import Keeper
+from extender.pod_groups import PodGroups
+from extender.reservations import Reservations
+from extender.settings import ExtenderSettings
+from extender.solver import Solver
+from extender.watches import Watches
+from kube.client import Client
+from kube.events import EventRecorder
+from kube.lease import Leadership
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class Term:
+    def __init__(self, client: Client, leadership: Leadership, settings: ExtenderSettings) -> None:
+        self.settings = settings
+        self._tasks = asyncio.TaskGroup()
+        self._agenda = Agenda(lambda key, now: self._keeper.review(key, now))
+        self.ledger = ledger = Ledger(self._agenda.mark)
+        self.binder = Binder(client, leadership, ledger, self.spawn)
+        self.watches = Watches(client, ledger, settings, self.binder.recheck)
+        self._solver = solver = Solver(ledger.cluster, settings.solver_seconds)
+        self._reservations = reservations = Reservations(client, leadership, ledger, self.spawn)
+        self._groups = groups = PodGroups(client, ledger)
+        self._events = events = EventRecorder(client, "muster-extender")
+        self.answerer = Answerer(ledger, solver, reservations)
+        parts = solver, reservations, self.binder, groups, events
+        self._keeper = Keeper(client, ledger, settings, *parts, self.spawn, self.watches.hierarchies)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Work that ends with the term. An error in it ends the process, which starts again from the API."""
+        try:
+            return self._tasks.create_task(work)
+        except RuntimeError:  # The term is ending.
+            task = asyncio.ensure_future(work)
+            task.cancel()
+            return task
+
+    async def run(self, ready: Callable[[], None]) -> None:
+        began = time.monotonic()
+        try:
+            async with self._tasks:
+                informers = [*self.watches.informers, self._reservations.informer]
+                for service in (*informers, self._groups, self._events):
+                    self.spawn(service.run())
+                for informer in informers:
+                    await informer.synced.wait()
+                await self._groups.synced()
+                await self._reservations.restore()
+                self.spawn(self.watches.forget_phantoms())
+                self._agenda.start()
+                ready()
+                seconds = time.monotonic() - began
+                metrics.RECOVERY_SECONDS.labels("leader").observe(seconds)
+                log.info(
+                    "ready", extra={"nodes": len(self.ledger.cluster.nodes), "seconds": round(seconds, 2)}
+                )
+        finally:
+            self._agenda.stop()
+            self.binder.close()
+            self._solver.close()

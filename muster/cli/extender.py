@@ -1,0 +1,58 @@
+"""`muster extender`: process 1, which kube-scheduler and the sidecar call."""
+
+import contextlib
+import gc
+import resource
+import socket
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvloop
+
+from extender.peers import Address, SetupError
+from extender.process import Options, serve
+from extender.settings import ExtenderSettings
+from kube import logs, settings
+from kube.credentials import CredentialsError
+from kube.files import FileError
+from muster.cli.common import KubeconfigOption, reporting
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def extender(
+    kubeconfig: KubeconfigOption = None,
+    config: Annotated[Path | None, typer.Option(help="Muster's configuration file.")] = None,
+    namespace: Annotated[str, typer.Option(help="Where the Lease is kept.")] = "muster-system",
+    identity: Annotated[str, typer.Option(help="This replica's name. Defaults to the host name.")] = "",
+    listen: Annotated[
+        str, typer.Option(help="For the verbs. Loopback, unless --tls-dir is given.")
+    ] = "127.0.0.1:8888",
+    health_listen: Annotated[str, typer.Option(help="A further address for health and metrics alone.")] = "",
+    tls_dir: Annotated[
+        Path | None, typer.Option(help="Holds ca.crt, tls.crt and tls.key, for mutual TLS.")
+    ] = None,
+    advertise: Annotated[str, typer.Option(help="The URL at which a standby reaches this replica.")] = "",
+) -> None:
+    """Place gangs and bind them whole, as an extender of kube-scheduler."""
+    with reporting(SetupError, FileError, CredentialsError):
+        options = Options(
+            settings=settings.load(config, "extender", ExtenderSettings),
+            kubeconfig=kubeconfig,
+            namespace=namespace,
+            identity=identity or socket.gethostname(),
+            listen=Address.parse(listen),
+            health_listen=Address.parse(health_listen) if health_listen else None,
+            tls_dir=tls_dir,
+            advertise=advertise,
+        )
+        logs.configure()
+        # Each member at the barrier holds a connection open.
+        with contextlib.suppress(ValueError, OSError):
+            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 100)
+        uvloop.run(serve(options))
