@@ -1,0 +1,47 @@
+"""Lets elastic jobs that started short grow into what waiting jobs have left over."""
+
+import math
+
+from admission.policy.scheduling import loans
+from admission.policy.scheduling.attempt import Attempt, Parking
+from admission.policy.scheduling.jobs import Job
+from admission.policy.scheduling.options import Option
+from admission.policy.scheduling.quota import difference, supposing
+from admission.policy.scheduling.revocation import objection
+from admission.policy.scheduling.state import State, Steps
+from admission.policy.scheduling.tenants import Queue
+from admission.policy.verdicts import Grow
+from placement.outcome import Placed
+from placement.protocol import Resize
+
+
+def review(state: State, now: float) -> Steps[None]:
+    state.growth_due = math.inf
+    for job in sorted(state.growable, key=lambda job: (-job.entry.priority, job.place)):
+        queue, preempted_at = job.charged_to, job.entry.last_preempted_at
+        if queue is None or queue.problem or not job.entry.may_grow or (queue.strict and queue.lines):
+            continue
+        if (
+            preempted_at is not None
+            and (rested := preempted_at + queue.spec.victim_protection.cooldown_seconds) > now
+        ):
+            state.growth_due = min(state.growth_due, rested)
+        elif objection(state, job, now) is None:
+            yield from _grow(state, job, queue, now)
+
+
+def _grow(state: State, job: Job, queue: Queue, now: float) -> Steps[None]:
+    assert job.charge
+    option, counts = Option.assigned(job.shape, job.charge.assignments)
+    attempt = Attempt(state, job, queue, [option], Parking(), now)
+    state.growth_due = min(state.growth_due, attempt.restrictions.until)
+    with supposing([(queue, job.usage, -1)]):
+        wanted = attempt.allowance.largest(option.per_pod, counts, job.shape.counts, job.shape.steps)
+    if wanted == counts:
+        return
+    answer = yield Resize(job.ref, job.shape.named(wanted), attempt.restrictions.avoid)
+    if isinstance(answer, Placed) and (grown := attempt.counts_in(answer.plan)) != counts:
+        term = loans.term_for(queue, difference(option.usage(grown), job.usage))
+        yield Grow(job.uid, tuple(option.assignments(grown)), answer.plan)
+        if term and job.loan_expires_at is None:
+            yield attempt.loan(term)

@@ -1,0 +1,62 @@
+"""The scheduler's own notes on one Workload."""
+
+import math
+from typing import TYPE_CHECKING
+
+from admission.policy.entry import Charge, Entry
+from admission.policy.scheduling.quota import Usage
+from admission.policy.scheduling.shapes import Shape
+from admission.policy.scheduling.tenants import JobClass, Queue
+from kube.api.workload import Recovery
+from placement.protocol import GangRef
+
+if TYPE_CHECKING:
+    from admission.policy.scheduling.waiting import Line
+
+
+class Job:
+    def __init__(self, entry: Entry, shape: Shape, serial: int) -> None:
+        self.entry = entry
+        self.uid = entry.uid
+        self.shape = shape
+        self.shaped_from: tuple[object, ...] = ()
+        self.serial = serial
+        self.place = (entry.queued_at, serial)
+        self.run_time = math.inf
+        """What is left of its declared run time."""
+        self.recovery: Recovery = "restart"
+        self.line: Line | None = None
+
+        self.charge: Charge | None = None
+        self.usage: Usage = {}
+        self.charged_to: Queue | None = None
+        self.job_class: JobClass | None = None
+        self.protection: tuple[object, ...] = ()
+        """What decides whether it may be a victim, to notice when that changes."""
+
+        self.told: tuple[str, str] | None = None
+        self.told_at = -math.inf
+        self.times_told = 0
+        self.may_claim_at = -math.inf
+
+    @property
+    def ref(self) -> GangRef:
+        workload = self.entry.workload
+        return GangRef(self.uid, workload.status.attempt, workload.metadata.namespace, workload.metadata.name)
+
+    @property
+    def reserved_at(self) -> float:
+        admission = self.entry.workload.status.admission
+        return (admission.reserved_at if admission else None) or 0.0
+
+    @property
+    def loan_expires_at(self) -> float | None:
+        admission = self.entry.workload.status.admission
+        return admission.loan_expires_at if admission else None
+
+    def ends_at(self, now: float) -> float:
+        """By its declared run time; infinite without one."""
+        if self.entry.leaving:
+            return now
+        started = self.entry.started_at
+        return max(now, (now if started is None else started) + self.run_time)

@@ -1,0 +1,95 @@
+"""The inputs of a decision, as the audit log keeps them."""
+
+from msgspec import Struct
+
+from admission.policy.scheduling.choice import Try
+from admission.policy.scheduling.quota import Account, Holds, Slot
+from admission.policy.scheduling.shapes import Counts
+from kube.api.flavors import ResourceFlavorSpec
+from kube.api.queues import ClusterQueueSpec, FlavorFungibility
+from kube.api.workload import PodSet, Recovery
+
+
+class Ledger(Struct, rename="camel"):
+    """One account, with a number for each of the record's slots."""
+
+    name: str
+    total: list[int]
+    kept: list[int]
+    borrowing_limit: list[int | None]
+    used: list[int]
+    held: list[int]
+    held_if_borrowing: list[int]
+
+
+class Terms(Struct, rename="camel"):
+    priority_class: str
+    recovery: Recovery
+    excessive_run_time: int
+
+
+class Record(Struct, rename="camel", tag_field="kind"):
+    decided: str
+
+
+class TermsRecord(Record, tag="Terms"):
+    """A job against its queue's rules and flavors."""
+
+    queue: str
+    spec: ClusterQueueSpec
+    flavors: dict[str, ResourceFlavorSpec]
+    terms: Terms
+    pod_sets: list[PodSet]
+
+
+class QuotaRecord(Record, tag="Quota"):
+    """A job against all the quota that its queue could ever use."""
+
+    slots: list[Slot]
+    path: list[Ledger]
+    options: list[list[int]]
+    may_borrow: bool
+
+
+class ChoiceRecord(Record, tag="Choice"):
+    """A job against the quota that was free, with what the extender answered about nodes."""
+
+    slots: list[Slot]
+    path: list[Ledger]
+    """From the ClusterQueue up to its root."""
+    flavors: list[tuple[str, ...]]
+    per_pod: list[list[list[int]]]
+    """By option, pod set and slot."""
+    floors: Counts
+    counts: Counts
+    steps: Counts
+    fungibility: FlavorFungibility
+    may_borrow: bool
+    preempts: bool
+    answers: list[tuple[Try, Counts | None]]
+
+
+def ledgers(account: Account, slots: list[Slot], holds: Holds, if_borrowing: Holds) -> list[Ledger]:
+    return [
+        Ledger(
+            each.name,
+            [each.total.get(slot, 0) for slot in slots],
+            [each.kept.get(slot, 0) for slot in slots],
+            [each.borrowing_limit.get(slot) for slot in slots],
+            [each.used.get(slot, 0) for slot in slots],
+            [holds.get((each, slot), 0) for slot in slots],
+            [if_borrowing.get((each, slot), 0) for slot in slots],
+        )
+        for each in account.path
+    ]
+
+
+def describe(reason: str, message: str) -> str:
+    return f"reject ({reason}): {message}"
+
+
+def describe_choice(chosen: Try | None, flavors: list[tuple[str, ...]], any_tried: bool) -> str:
+    if chosen is None:
+        return "wait for nodes" if any_tried else "wait for quota"
+    verb = "grant" if chosen.action == "Place" else "preempt for"
+    return f"{verb} {'+'.join(map(str, chosen.counts))} pods on {', '.join(flavors[chosen.option]) or 'no flavor'}"

@@ -1,0 +1,137 @@
+"""States the choice of victims as linear rules for the solver, and checks its answer exactly."""
+
+from admission.policy.scheduling import rights, victims
+from admission.policy.scheduling.attempt import Attempt
+from admission.policy.scheduling.jobs import Job
+from admission.policy.scheduling.quota import Change, Shortage, Usage, supposing
+from admission.policy.scheduling.rights import Spare
+from admission.policy.scheduling.tenants import Queue
+from admission.policy.scheduling.victims import Candidate
+from placement.protocol import Bound, Victim
+
+
+class Selection:
+    """Everything that one job may evict, if it is to end up within its nominal quota, or if it may borrow."""
+
+    def __init__(self, attempt: Attempt, usage: Usage, within_nominal: bool) -> None:
+        self.attempt, self.usage, self.within_nominal = attempt, usage, within_nominal
+        allowance, queue = attempt.allowance, attempt.queue
+        self.holds = allowance.holds if within_nominal else allowance.holds_if_borrowing
+        self.shortages = [
+            each for slot, amount in usage.items() for each in queue.shortages(slot, amount, self.holds)
+        ]
+        if within_nominal:
+            above = ((slot, queue.above_total(slot, amount)) for slot, amount in usage.items())
+            self.shortages += [Shortage(queue, slot, excess) for slot, excess in above if excess > 0]
+        self.candidates: list[Candidate] = []
+        self._spares: dict[Spare, dict[str, int]] = {}
+        self._gather()
+
+    def _gather(self) -> None:
+        attempt, queue = self.attempt, self.attempt.queue
+        if queue.spec.preemption.within_cluster_queue != "Never":
+            for job in queue.running:
+                if rights.outranks_in_queue(attempt.job, job, queue):
+                    self._add(job, queue, rights.IN_QUEUE)
+        contested = [each.slot for each in self.shortages] or list(self.usage)
+        for other in queue.root.queues if queue.spec.preemption.reclaim_within_cohort != "Never" else ():
+            if other is not queue and other.running:
+                self._add_borrowers(other, contested)
+        if self.candidates:
+            self._add_leavers()
+
+    def _add_borrowers(self, other: Queue, contested: list[tuple[str, str]]) -> None:
+        attempt = self.attempt
+        right = rights.right_against(
+            attempt.job, attempt.queue, self.usage, other, contested, self.within_nominal
+        )
+        if right is None:
+            return
+        slot = right.spares[0].slot
+        for job in other.running:
+            if slot not in job.usage or job.entry.priority > right.highest_priority:
+                continue
+            expiry = job.loan_expires_at if attempt.queue.spec.loan_term_seconds else None
+            if expiry and expiry > attempt.now:
+                attempt.parking.look_again_at(expiry)
+                continue
+            for candidate in self._add(job, other, right.reason):
+                for spare in right.spares:
+                    self._spares.setdefault(spare, {})[candidate.victim.id] = candidate.frees.get(slot, 0)
+
+    def _add(self, job: Job, queue: Queue, reason: str) -> list[Candidate]:
+        attempt = self.attempt
+        if job.entry.leaving:
+            return []
+        if (until := victims.protected_until(job, queue)) > attempt.now:
+            attempt.parking.look_again_at(until)
+            return []
+        found = victims.candidates_of(attempt.state, job, queue, reason, attempt.now)
+        self.candidates += found
+        return found
+
+    def _add_leavers(self) -> None:
+        """Room that is being left anyway is free of charge, unless it is promised to another gang."""
+        state = self.attempt.state
+        lowest = min(each.victim.priority for each in self.candidates) - 1
+        for queue in self.attempt.queue.root.queues:
+            for job in queue.running:
+                if job.entry.leaving and not any(each.firm for each in state.claims.awaiting(job.uid)):
+                    self.candidates.append(
+                        Candidate(Victim(job.uid, job.uid, lowest), job, queue, job.usage, "")
+                    )
+
+    def _left_of(self, spare: Spare) -> int:
+        jobs = (job for queue in spare.tenant.queues for job in queue.running)
+        return spare.amount - sum(job.usage.get(spare.slot, 0) for job in jobs if job.entry.leaving)
+
+    def bounds(self, cautious: bool) -> tuple[Bound, ...] | None:
+        """None if all candidates together free too little.
+
+        A tenant loses jobs only while it is above its due, so the last one may take it below. That is not linear:
+        the bold rule admits every such set and some others, the cautious one only such sets.
+        """
+        bounds = []
+        for shortage in self.shortages:
+            weights = {
+                each.victim.id: freed for each in self.candidates if (freed := self._relief(each, shortage))
+            }
+            wholes = (
+                weights.get(each.victim.id, 0) for each in self.candidates if each.victim.member is None
+            )
+            if sum(wholes) < shortage.excess:
+                return None
+            bounds.append(Bound(weights, at_least=shortage.excess))
+        for spare, sizes in self._spares.items():
+            left = self._left_of(spare)
+            last = (min if cautious else max)(size for size in sizes.values() if size)
+            most = left + last - 1
+            clipped = {victim: min(size, most) if left > 0 else size for victim, size in sizes.items()}
+            bounds.append(Bound(clipped, at_most=most if left > 0 else 0))
+        budgets, refilled_at = victims.budget_bounds(self.attempt.state, self.candidates, self.attempt.now)
+        self.attempt.parking.look_again_at(refilled_at)
+        return (
+            *bounds,
+            *budgets,
+            *victims.member_bounds(self.candidates),
+            *victims.disruption_bounds(self.candidates),
+        )
+
+    def _relief(self, candidate: Candidate, shortage: Shortage) -> int:
+        account, slot, _ = shortage
+        freed = candidate.frees.get(slot, 0)
+        for tenant in candidate.queue.path:
+            if tenant is account:
+                return freed
+            if tenant not in self.attempt.queue.path:
+                freed = min(freed, max(0, tenant.used.get(slot, 0) - tenant.kept.get(slot, 0)))
+        return 0
+
+    def allows(self, chosen: list[Candidate]) -> bool:
+        for spare, sizes in self._spares.items():
+            taken = [sizes[each.victim.id] for each in chosen if each.victim.id in sizes]
+            if taken and sum(taken) - max(taken) >= self._left_of(spare):
+                return False
+        refunds: list[Change] = [(each.queue, each.frees, -1) for each in chosen]
+        with supposing(refunds):
+            return self.attempt.queue.shortage(self.usage, self.holds, not self.within_nominal) is None

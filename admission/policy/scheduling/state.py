@@ -1,0 +1,270 @@
+"""What the scheduler knows, kept up to date event by event so that a cycle need not rebuild it."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Generator
+from typing import TypeVar
+
+from admission.policy.config import Config
+from admission.policy.entry import Charge, Entry
+from admission.policy.limits import recovery_of, run_limit
+from admission.policy.scheduling.jobs import Job
+from admission.policy.scheduling.misses import Misses
+from admission.policy.scheduling.options import usage_of
+from admission.policy.scheduling.quota import by_resource, difference
+from admission.policy.scheduling.rules import SchedulingRules
+from admission.policy.scheduling.shapes import Shapes
+from admission.policy.scheduling.standing import Standing, Standings
+from admission.policy.scheduling.tenants import JobClass, Queue, Tenant, dominant
+from admission.policy.scheduling.tree import Tree
+from admission.policy.scheduling.versions import Versions
+from admission.policy.scheduling.waiting import CLAIM_ENDED, Line, LineKey, WaitingRoom
+from admission.policy.verdicts import Verdict
+from kube.api.queues import ClusterQueueSpec
+from placement.protocol import Answer, Forecast, Probe, Reserve, Resize
+
+T = TypeVar("T")
+Steps = Generator[Reserve | Probe | Forecast | Resize | Verdict, Answer | None, T]
+"""Part of a cycle: it yields questions, which are answered, and verdicts, which are applied."""
+
+_NO_QUEUE = ClusterQueueSpec()
+
+
+class State:
+    def __init__(self, rules: SchedulingRules) -> None:
+        self.rules = rules
+        self.config = Config()
+        self.tree = Tree(self.config, rules.fairness.half_life_seconds, 0.0)
+        self.versions = Versions(rules)
+        self.jobs: dict[str, Job] = {}
+        self.running: dict[Job, None] = {}
+        """Every job with a charge."""
+        self.room = WaitingRoom()
+        self.misses = Misses()
+        self.claims = Standings(self.jobs)
+        self.overdue: dict[Line, None] = {}
+        self.stalled: dict[Standing, None] = {}
+        """Claims whose awaited jobs have all left, yet whose gang still does not fit."""
+        self.just_left: deque[str] = deque(maxlen=64)
+        """Jobs whose pods the extender may still see."""
+        self.ranks: dict[Tenant | JobClass, float] = {}
+        """Valid until time or use changes."""
+        self.preempted_at: dict[str, deque[float]] = {}
+        """By ClusterQueue, for its hourly budget."""
+        self.borrowers: dict[Job, None] = {}
+        self.growable: dict[Job, None] = {}
+        self.changed_queues: set[str] = set()
+        self.changed_cohorts: set[str] = set()
+        self.nodes_freed = False
+        # When each part of the cycle next has something to do.
+        self.claims_due = self.loans_due = self.growth_due = self.excess_due = math.inf
+        self._shapes = Shapes()
+        self._serials = itertools.count()
+
+    def replace_tree(self, tree: Tree, now: float) -> None:
+        for job in self.jobs.values():
+            self._withdraw(job, now)
+        self.tree = tree
+        self.claims = Standings(self.jobs)
+        for job in self.jobs.values():
+            self.track(job.entry, now)
+        self.changed_queues.update(tree.queues, tree.classes)
+        self.changed_cohorts.update(tree.cohorts)
+
+    def track(self, entry: Entry, now: float) -> None:
+        job = self._job(entry)
+        workload = entry.workload
+        job_class = self.tree.classes.get(f"{workload.metadata.namespace}/{workload.spec.queue_name}")
+        name = entry.charge.cluster_queue if entry.charge else job_class and job_class.spec.cluster_queue
+        queue = self.tree.queues.get(name or "")
+        spec = queue.spec if queue else _NO_QUEUE
+        job.recovery = recovery_of(workload.spec, spec)
+        if entry.charge != job.charge:
+            self._charge(job, entry.charge, queue, job_class, now)
+        self._track_claim(job, queue, now)
+        limit = run_limit(workload.spec, spec)
+        spent = workload.status.accumulated_past_execution_time_seconds
+        run_time = max(1, limit - spent) if limit else math.inf
+        key = self._line_key(job, spec, limit)
+        line = job.line
+        if line and (key, run_time, entry.queued_at) != (line.key, job.run_time, job.place[0]):
+            self._leave(job, line, now)
+        job.run_time, job.place = run_time, (entry.queued_at, job.serial)
+        if key is None:
+            job.told = None
+        elif job.line is None:
+            self._join(job, self.room.lines.get(key) or Line(key, job_class, queue))
+        if job.charged_to:
+            self._track_running(job, job.charged_to, now)
+
+    def untrack(self, uid: str, now: float) -> None:
+        if job := self.jobs.pop(uid, None):
+            self._withdraw(job, now)
+
+    def _job(self, entry: Entry) -> Job:
+        spec = entry.workload.spec
+        source = (spec.pod_sets, spec.topology_request, entry.refused_nodes)
+        job = self.jobs.get(entry.uid)
+        if job is None:
+            job = self.jobs[entry.uid] = Job(entry, self._shapes.of(entry), next(self._serials))
+        elif source != job.shaped_from:
+            job.shape = self._shapes.of(entry)
+        job.entry, job.shaped_from = entry, (*source[:2], dict(entry.refused_nodes))
+        return job
+
+    def _withdraw(self, job: Job, now: float) -> None:
+        if job.line:
+            self._leave(job, job.line, now)
+        if job.charge:
+            self._charge(job, None, None, None, now)
+        self._track_claim(job, None, now)
+
+    def _line_key(self, job: Job, spec: ClusterQueueSpec, limit: int | None) -> LineKey | None:
+        entry, workload = job.entry, job.entry.workload
+        admission = workload.status.admission
+        lacks_nodes = bool(entry.charge and admission and admission.nodes_pending and not entry.plan)
+        if not (lacks_nodes and not entry.leaving if entry.charge else entry.eligible):
+            return None
+        reference = workload.spec.priority_class_ref
+        return LineKey(
+            namespace=workload.metadata.namespace,
+            local_queue=workload.spec.queue_name,
+            shape=job.shape,
+            priority=entry.priority,
+            priority_class=reference.name if reference else "",
+            recovery=job.recovery,
+            timed=limit is not None,
+            excessive_run_time=limit if limit and limit > (spec.max_run_seconds or limit) else 0,
+            obstacle=entry.facts.obstacle,
+            claimant=job.uid if lacks_nodes or job.uid in self.claims.by_uid else "",
+        )
+
+    def _join(self, job: Job, line: Line) -> None:
+        self.room.join(job, line)
+        if line.queue:
+            line.queue.count_job(1)
+            line.queue.priorities[line.key.priority] += 1
+        self._note_change(line.queue, line.job_class)
+
+    def _leave(self, job: Job, line: Line, now: float) -> None:
+        self.room.leave(job, line)
+        if not line.jobs:
+            self.mark_overdue(line, False)
+        if queue := line.queue:
+            queue.count_job(-1)
+            queue.priorities[line.key.priority] -= 1
+            if not queue.priorities[line.key.priority]:
+                del queue.priorities[line.key.priority]
+            if queue.strict:
+                self.room.signal(("turn", queue))
+            if queue.spec.loan_term_seconds and not line.jobs:
+                self.room.signal(CLAIM_ENDED)
+                self.loans_due = now
+        self._note_change(line.queue, line.job_class)
+
+    def mark_overdue(self, line: Line, overdue: bool) -> None:
+        for lines in (self.overdue, line.queue.overdue) if line.queue else ():
+            if overdue:
+                lines[line] = None
+            else:
+                lines.pop(line, None)
+
+    def _charge(
+        self, job: Job, charge: Charge | None, queue: Queue | None, job_class: JobClass | None, now: float
+    ) -> None:
+        before, charged_before = job.usage, job.charged_to
+        self._book(job, -1, now)
+        job.charge, job.usage = charge, usage_of(charge.assignments) if charge else {}
+        job.charged_to, job.job_class = (queue, job_class) if charge else (None, None)
+        self._book(job, 1, now)
+        self.ranks.clear()
+        returned = difference(before, job.usage)
+        if charged_before and (returned or not charge):
+            self.room.quota_fell(charged_before, returned)
+            self.room.signal(("victims", charged_before.root))
+            self.note_nodes_freed(now)
+        self._stir_claims_on(job)
+        if charge:
+            self.running[job] = None
+        else:
+            self.claims.departed(job.uid)
+            self.just_left.append(job.uid)
+            for jobs in (self.running, self.borrowers, self.growable):
+                jobs.pop(job, None)
+
+    def _book(self, job: Job, sign: int, now: float) -> None:
+        queue = job.charged_to
+        if queue is None:
+            return
+        queue.charge(job.usage, sign)
+        queue.count_job(sign)
+        if sign > 0:
+            queue.running[job] = None
+        else:
+            del queue.running[job]
+        resources = by_resource(job.usage)
+        for tenant in (*queue.path, job.job_class) if job.job_class else queue.path:
+            tenant.memory.add(resources, sign, now)
+        if dominant(queue.memory.held, queue.whole) >= self.rules.fairness.minimum_share:
+            queue.below_minimum_since = None
+        elif queue.below_minimum_since is None:
+            queue.below_minimum_since = now
+        self.changed_cohorts.update(cohort.name for cohort in queue.path[1:])
+        self._note_change(queue, job.job_class)
+
+    def _note_change(self, queue: Queue | None, job_class: JobClass | None) -> None:
+        if queue:
+            self.changed_queues.add(queue.name)
+        if job_class:
+            self.changed_queues.add(job_class.key)
+
+    def note_nodes_freed(self, now: float) -> None:
+        self.nodes_freed = True
+        if self.growable:
+            self.growth_due = now
+
+    def _track_claim(self, job: Job, queue: Queue | None, now: float) -> None:
+        claim = job.entry.workload.status.claim if queue else None
+        standing = self.claims.by_uid.get(job.uid)
+        if claim == (standing.claim if standing else None):
+            return
+        if standing:
+            self.claims.remove(standing)
+            self.room.signal(CLAIM_ENDED)
+            self.claims_due = now
+            if self.growable:
+                self.growth_due = now
+        if claim and queue:
+            self.claims.add(job, claim, queue)
+        if job.line:
+            self.room.wake(job.line)
+
+    def _stir_claims_on(self, job: Job) -> None:
+        for standing in self.claims.awaiting(job.uid):
+            standing.outdate()
+            if standing.job.line:
+                self.room.wake(standing.job.line)
+
+    def _track_running(self, job: Job, queue: Queue, now: float) -> None:
+        entry = job.entry
+        self._note_change(queue, job.job_class)
+        protection = (entry.priority, job.recovery, entry.facts.disruption_budgets, entry.shrinking)
+        if job.protection and protection != job.protection:
+            self.room.signal(("victims", queue.root))
+        job.protection = protection
+        self._stir_claims_on(job)
+        if (expiry := job.loan_expires_at) is None:
+            self.borrowers.pop(job, None)
+        else:
+            self.borrowers[job] = None
+            self.loans_due = min(self.loans_due, expiry)
+        if not (entry.may_grow and job.charge and _is_short(job, job.charge)):
+            self.growable.pop(job, None)
+        elif job not in self.growable:
+            self.growable[job] = None
+            self.growth_due = now
+
+
+def _is_short(job: Job, charge: Charge) -> bool:
+    return sum(each.count for each in charge.assignments) < sum(job.shape.counts)

@@ -1,0 +1,125 @@
+"""Cohorts, ClusterQueues and LocalQueues as tenants: their weights, and their shares of the cluster."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from admission.policy.facts import Obstacle
+from admission.policy.scheduling.memory import Memory
+from admission.policy.scheduling.quota import Account
+from kube.api.queues import ClusterQueueSpec, LocalQueueSpec
+from placement.model import Resources
+
+if TYPE_CHECKING:
+    from admission.policy.scheduling.jobs import Job
+    from admission.policy.scheduling.waiting import Line
+
+PART_OF_PAST = 0.8
+"""How much of a share is remembered use. The rest is present use, so that one burst cannot take everything."""
+
+
+def dominant(use: Mapping[str, float], whole: Resources) -> float:
+    largest = 0.0
+    for resource, amount in use.items():
+        if (total := whole.get(resource)) and amount > largest * total:
+            largest = amount / total
+    return largest
+
+
+def weighted(share: float, weight: float) -> float:
+    return share / weight if weight else math.inf if share else 0.0
+
+
+class Tenant(Account):
+    """A Cohort or a ClusterQueue."""
+
+    parent: "Tenant | None"
+    path: tuple["Tenant", ...]
+    root: "Tenant"
+
+    def __init__(self, name: str, parent: "Tenant | None", weight: float, memory: Memory) -> None:
+        super().__init__(name, parent)
+        self.weight = weight
+        self.memory = memory
+        self.queues: list[Queue] = []
+        """The ClusterQueues at or below it."""
+        self.lenders: list[Queue] = []
+        """On a root, those of its queues that have a loan term."""
+        self.own: Resources = {}
+        """Its total, summed over flavors."""
+        self.whole: Resources = {}
+        """What its share is a part of: its cohort's quota, or for a root the cluster's."""
+        self.problem: Obstacle | None = None
+        self._jobs = 0
+        self._busy_weight = 0.0
+        self._busy_own: Counter[str] = Counter()
+
+    def rank(self, now: float, weight: float) -> float:
+        """Lower goes first. Tenants within their own quota rank below zero, and borrowers above."""
+        use = self.memory.blend(now, PART_OF_PAST)
+        if self.parent and (borrowed := self.borrowed_share(use)):
+            return weighted(borrowed, weight)
+        return -1 / (1 + weighted(dominant(use, self.whole), weight))
+
+    def borrowed_share(self, use: Mapping[str, float]) -> float:
+        return dominant({name: amount - self.own.get(name, 0) for name, amount in use.items()}, self.whole)
+
+    def count_job(self, change: int) -> None:
+        """Only tenants with work, waiting or running, divide their cohort's spare quota."""
+        for tenant in self.path:
+            was_busy = tenant._jobs > 0
+            tenant._jobs += change
+            if tenant.parent and was_busy != (tenant._jobs > 0):
+                tenant.parent._busy_weight += change * tenant.weight
+                for resource, amount in tenant.own.items():
+                    tenant.parent._busy_own[resource] += change * amount
+
+    def entitlement(self, resource: str) -> float:
+        """Its own quota, and its weighted part of what its busy siblings do not own."""
+        own, parent = self.own.get(resource, 0), self.parent
+        if parent is None or parent._busy_weight < 1e-9:
+            return own
+        spare = max(0.0, parent.entitlement(resource) - parent._busy_own[resource])
+        return own + spare * self.weight / parent._busy_weight
+
+    def is_entitled_to(self, more: Resources) -> bool:
+        held = self.memory.held
+        return all(
+            held.get(resource, 0) + amount <= self.entitlement(resource) + 1e-6
+            for resource, amount in more.items()
+            if resource in self.own
+        )
+
+
+class Queue(Tenant):
+    """A ClusterQueue."""
+
+    def __init__(
+        self, name: str, parent: Tenant | None, weight: float, memory: Memory, spec: ClusterQueueSpec
+    ) -> None:
+        super().__init__(name, parent, weight, memory)
+        self.spec = spec
+        self.running: dict[Job, None] = {}
+        self.lines: dict[Line, None] = {}
+        self.overdue: dict[Line, None] = {}
+        """Lines whose first job has been blocked for reserveAfterSeconds."""
+        self.priorities: Counter[int] = Counter()
+        """Of its waiting jobs."""
+        self.below_minimum_since: float | None = -math.inf
+        policy = spec.preemption
+        self.strict = spec.queueing_strategy == "StrictFIFO"
+        self.preempts = policy.within_cluster_queue != "Never" or policy.reclaim_within_cohort != "Never"
+
+
+class JobClass:
+    """A LocalQueue."""
+
+    def __init__(self, key: str, spec: LocalQueueSpec, weight: float, memory: Memory) -> None:
+        self.key = key
+        self.spec = spec
+        self.weight = weight
+        self.memory = memory
+
+    def rank(self, now: float, weight: float, whole: Resources) -> float:
+        return weighted(dominant(self.memory.blend(now, PART_OF_PAST), whole), weight)
