@@ -44,6 +44,9 @@ class Decision(Struct, frozen=True, omit_defaults=True, rename="camel"):
     uid: str = ""
     namespace: str = ""
     name: str = ""
+    """Of the Workload, or of the node in a decision about a quarantine."""
+    job: str = ""
+    """The Workload's owner, as Kind/name."""
     attempt: int = 0
     cluster_queue: str = ""
     flavors: tuple[str, ...] = ()

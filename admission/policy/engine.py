@@ -12,7 +12,17 @@ from admission.policy.config import Config
 from admission.policy.effects import Ask, Draft, Effect, Run
 from admission.policy.entry import Entry
 from admission.policy.facts import CheckResult, RunFacts
-from admission.policy.lifecycle import checks, claims, holds, sizing, starting, stopping, storage, waiting
+from admission.policy.lifecycle import (
+    checks,
+    claims,
+    holds,
+    retries,
+    sizing,
+    starting,
+    stopping,
+    storage,
+    waiting,
+)
 from admission.policy.lifecycle.books import Books
 from admission.policy.lifecycle.job import Job, Phase
 from admission.policy.lifecycle.outlooks import Outlooks
@@ -145,6 +155,7 @@ class Engine:
         if self._loaded is None:
             return
         loaded, self._loaded = self._loaded, None
+        retries.restore_budgets(self._books)
         for job in self._jobs.values():
             job.holds |= holds.expected(self._books, job)
             if job.reported:

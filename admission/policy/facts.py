@@ -31,6 +31,8 @@ class RunFacts(Struct, frozen=True):
     """Why the job could not start even with quota and nodes, such as the namespace's ResourceQuota."""
     silent_nodes: tuple[str, ...] = ()
     """Nodes of its members that have stopped reporting."""
+    gone_nodes: tuple[str, ...] = ()
+    """Deleted or out-of-service nodes on which members of this attempt still stand."""
     failed_nodes: dict[str, str] = {}
     """The node of each member of this attempt that failed, by pod UID."""
     replaceable: bool = True

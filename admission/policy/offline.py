@@ -112,7 +112,7 @@ class Offline:
 
     def settle(self, now: float | None = None) -> None:
         """Do all that is due, optionally after moving the clock on to `now`."""
-        self.now = now = self.now if now is None else max(now, self.now)
+        self.now = now = self.now if now is None else float(max(now, self.now))
         engine = self.engine
         for uid in self._endings.pop_due(now):
             self._end(uid, "Succeeded")

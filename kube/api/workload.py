@@ -161,6 +161,8 @@ class RequeueState(Part):
     count: int = 0
     """Retries spent."""
     requeue_at: Time | None = None
+    retried_at: list[Time] = []
+    """The retries of the last hour, which count against its queue's budget."""
     rollbacks: int = 0
     """Starts in a row that were undone through no fault of the job."""
 
@@ -268,3 +270,19 @@ class Workload(Object):
 
     spec: WorkloadSpec
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
+
+
+def owner_of(workload: Workload) -> str:
+    """Its job, as Kind/name."""
+    owners = workload.metadata.owner_references
+    return f"{owners[0].kind}/{owners[0].name}" if owners else ""
+
+
+def is_named(wanted: str, workload_name: str, owner: str) -> bool:
+    """Whether a user who types NAME or KIND/NAME, in any of kubectl's spellings, means this Workload."""
+    kind, _, name = wanted.rpartition("/")
+    kind = kind.lower().partition(".")[0]
+    owner_kind, _, owner_name = owner.lower().partition("/")
+    if name == workload_name and kind in ("", "workload", "workloads", *Workload.short_names):
+        return True
+    return name == owner_name and kind in ("", owner_kind, f"{owner_kind}s")

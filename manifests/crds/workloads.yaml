@@ -434,6 +434,13 @@ spec:
                   requeueAt:
                     type: string
                     format: date-time
+                  retriedAt:
+                    type: array
+                    items:
+                      type: string
+                      format: date-time
+                    description: The retries of the last hour, which count against
+                      its queue's budget.
                   rollbacks:
                     type: integer
                     description: Starts in a row that were undone through no fault

@@ -11,7 +11,7 @@ from admission.policy.rules import LifecycleRules
 from admission.policy.scheduling.scheduler import Scheduler
 from kube.api.meta import Time
 from kube.api.queues import ClusterQueueSpec
-from kube.api.workload import HistoryEntry
+from kube.api.workload import HistoryEntry, owner_of
 from placement.protocol import Release
 
 _NO_QUEUE = ClusterQueueSpec()
@@ -97,6 +97,7 @@ class Books:
                 uid=meta.uid,
                 namespace=meta.namespace,
                 name=meta.name,
+                job=owner_of(job.workload),
                 attempt=status.attempt,
                 cluster_queue=self.queue_name(job),
                 flavors=flavors,

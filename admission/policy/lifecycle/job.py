@@ -8,7 +8,7 @@ from admission.policy.effects import Run
 from admission.policy.entry import Entry
 from admission.policy.lifecycle.rulings import Stop
 from kube.api.meta import find_condition, is_true, set_condition
-from kube.api.workload import REQUEUED, CheckState, PodSetUpdate, WorkloadStatus
+from kube.api.workload import REQUEUED, AcceptedCheck, CheckState, PodSetUpdate, WorkloadStatus
 from placement.protocol import GangRef, Resize, Secure
 
 
@@ -71,6 +71,8 @@ class Job(Entry):
     """The UID of a claimant that will evict it as soon as that claim is durable."""
     opened: dict[str, int] = {}
     """For each check, the version with which its present question was put."""
+    last_written: tuple[int, list[AcceptedCheck]] | None = None
+    """The attempt and `acceptedChecks` last seen in the API, for when a controller's write drops them."""
     heard: dict[str, tuple[int, CheckState]] = {}
     """For each check, the last state seen in the API, and the version that it was written over."""
 
@@ -117,7 +119,7 @@ class Job(Entry):
 
     def wake_by(self, moment: float) -> None:
         if self.wake_at is None or moment < self.wake_at:
-            self.wake_at = moment
+            self.wake_at = float(moment)
 
     def due(self, moment: float, now: float) -> bool:
         """Whether the moment has come. If not, the job is reviewed again when it does."""

@@ -33,7 +33,7 @@ def watch_readiness(books: Books, job: Job, now: float) -> None:
 def watch_nodes(books: Books, job: Job, now: float) -> None:
     """Members on a silent node may still be running, so they are only unknown until the grace has passed."""
     status, silent = job.status, job.facts.silent_nodes
-    if not silent and not status.unknown_nodes:
+    if not (silent or status.unknown_nodes or job.facts.gone_nodes or job.lost_nodes):
         return
     if set(silent) != status.unknown_nodes.keys():
         fresh = tuple(node for node in silent if node not in status.unknown_nodes)
@@ -46,10 +46,13 @@ def watch_nodes(books: Books, job: Job, now: float) -> None:
     if job.phase is not Phase.ADMITTED:
         return
     grace = books.queue(job).lifecycle.lost_node_grace_seconds
-    lost = tuple(sorted(node for node, since in status.unknown_nodes.items() if job.due(since + grace, now)))
+    overdue = [node for node, since in status.unknown_nodes.items() if job.due(since + grace, now)]
+    lost = tuple(sorted({*overdue, *job.facts.gone_nodes}))
     if fresh := tuple(node for node in lost if node not in job.lost_nodes):
-        message = f"{listed(fresh)} stayed silent for {grace} s"
-        books.decide(job, now, "MembersLost", "NodeSilent", message, warning=True)
+        reason, cause = (
+            ("NodeSilent", f"silent for {grace} s") if fresh[0] in overdue else ("NodeGone", "gone")
+        )
+        books.decide(job, now, "MembersLost", reason, f"{listed(fresh)}: {cause}", warning=True)
         books.store(job)
         confirm_replacement(books, job)
     job.lost_nodes = lost

@@ -60,7 +60,9 @@ class Suspects:
         for node in sorted(before - quarantined):
             self._failures.pop(node, None)
             message = "Its NodeQuarantine was deleted"
-            self._books.effects.append(Decision(now, "QuarantineLifted", "Released", message, name=node))
+            self._books.effects.append(
+                Decision(now, "QuarantineLifted", "Released", message, "user", name=node)
+            )
             if node in self._bad:
                 self._quarantine(node, "BadCondition", self._bad[node], now)
 

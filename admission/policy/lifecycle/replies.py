@@ -7,7 +7,7 @@ differs from that copy, so echoes, lost answers and restarts need no memory, and
 from admission.policy.facts import CheckResult
 from admission.policy.lifecycle import checks
 from admission.policy.lifecycle.books import Books
-from admission.policy.lifecycle.job import Job, Phase
+from admission.policy.lifecycle.job import Job
 from kube.api.meta import Time
 from kube.api.workload import AcceptedCheck, AdmissionCheckState, WorkloadStatus
 
@@ -43,9 +43,15 @@ def as_accepted(stored: WorkloadStatus) -> list[AdmissionCheckState]:
 
 def hear(books: Books, job: Job, stored: WorkloadStatus, now: float) -> None:
     written = {entry.name: entry for entry in stored.admission_checks}
-    if job.status.admission_checks and not stored.accepted_checks and job.stored_revision == job.revision:
-        books.inform(job, urgent=True)  # a controller replaced the whole status with the fields that it knows
-    for own in stored.accepted_checks:
+    if stored.accepted_checks:
+        job.last_written = stored.attempt, stored.accepted_checks
+    elif job.last_written and written:
+        books.inform(job, urgent=True)  # a controller replaced the status with the fields that it knows
+    else:
+        job.last_written = None
+        return
+    attempt, accepted = job.last_written
+    for own in accepted:
         entry, seen = checks.find(job, own.name), written.get(own.name)
         if entry is None:
             continue
@@ -54,9 +60,10 @@ def hear(books: Books, job: Job, stored: WorkloadStatus, now: float) -> None:
         elif not _is_result(job, own, seen):
             if entry.version == own.version and seen.state == entry.state:
                 entry.message = seen.message
-        elif not checks.accept(books, job, _result(job, entry, own, seen, stored.attempt), now):
-            # Put right only a question that is open: a controller that answers a closed one would never stop.
-            if checks.answerable(books, job, own.name) and job.phase is not Phase.FINISHED:
+        else:
+            accepted = checks.accept(books, job, _result(job, entry, own, seen, attempt), now)
+            # Put right only an open question: a controller that answers a closed one would never stop.
+            if not accepted and checks.answerable(books, job, own.name):
                 books.inform(job, urgent=True)
 
 

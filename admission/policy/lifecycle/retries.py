@@ -10,6 +10,8 @@ from admission.policy.limits import recovery_of
 from kube.api.meta import Time, find_condition
 from kube.api.workload import DEACTIVATION_TARGET, EVICTED, QUOTA_RESERVED, REQUEUED, RequeueState
 
+_HOUR = 3600
+_REMEMBERED_RETRIES = 16
 _ROLLBACK_BASE_SECONDS = 0.25
 _ROLLBACK_MAX_SECONDS = 60.0
 
@@ -37,19 +39,31 @@ def pay(books: Books, job: Job, cause: Stop, now: float) -> None:
 def _retry(books: Books, job: Job, cause: Stop, now: float) -> None:
     status, policy = job.status, books.queue(job).lifecycle
     state = status.requeue_state or RequeueState()
-    status.requeue_state = replace(state, count=state.count + 1)
+    recent = [moment for moment in state.retried_at if moment > now - _HOUR][-_REMEMBERED_RETRIES:]
+    status.requeue_state = replace(state, count=state.count + 1, retried_at=[*recent, Time(now)])
     if cause.reason != "NodeFailures":
         job.queued_at = status.queued_at = Time(now)
     budget_at = 0.0
     if state.count < policy.retry_limit:
-        budget = books.retry_budgets[books.queue_name(job)]
-        budget_at = budget.book(now, 3600 / policy.retries_per_hour, policy.retries_per_hour)
+        budget_at = _draw_on_budget(books, job, now)
     else:
         books.scheduler.note_incident("FailedRecovery", now)
     waits = policy.backoff_base_seconds, policy.backoff_max_seconds
     _back_off(
         books, job, Setback(now, job.uid, state.count + 1, *waits, policy.retry_limit, None, budget_at), now
     )
+
+
+def _draw_on_budget(books: Books, job: Job, now: float) -> float:
+    hourly = books.queue(job).lifecycle.retries_per_hour
+    return books.retry_budgets[books.queue_name(job)].book(float(now), _HOUR / hourly, hourly)
+
+
+def restore_budgets(books: Books) -> None:
+    """From the Workloads that still exist."""
+    states = ((uid, job.status.requeue_state) for uid, job in books.jobs.items())
+    for moment, uid in sorted((moment, uid) for uid, state in states if state for moment in state.retried_at):
+        _draw_on_budget(books, books.jobs[uid], moment)
 
 
 def back_off_for_checks(books: Books, job: Job, now: float) -> None:
@@ -104,7 +118,8 @@ def deactivate(books: Books, job: Job, reason: str, message: str, now: float, in
         job.mark(EVICTED, True, reason, message, now)
         job.mark(QUOTA_RESERVED, False, "Inadmissible", message, now)
     job.status.waiting, job.eligible = None, False
-    books.decide(job, now, "Deactivated", reason, message, warning=True, inputs=inputs)
+    actor = "user" if reason == "Deactivated" else "muster"
+    books.decide(job, now, "Deactivated", reason, message, actor=actor, warning=True, inputs=inputs)
     books.store(job)
 
 
@@ -123,5 +138,5 @@ def reactivate(books: Books, job: Job, now: float) -> None:
         checks.reopen(job, entry, now)
     job.mark(REQUEUED, True, "Reactivated", "", now)
     job.mark(QUOTA_RESERVED, False, "Pending", "It is active again", now)
-    books.decide(job, now, "Reactivated", "Reactivated", "spec.active is true again")
+    books.decide(job, now, "Reactivated", "Reactivated", "spec.active is true again", actor="user")
     books.store(job)

@@ -1,4 +1,4 @@
-"""From a grant to the release: charge, secure the nodes, pass the checks, confirm, store, and only then run."""
+"""From grant to release: charge, secure the nodes, pass the checks, confirm, store, and only then run."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""From a cause to the queue: notice, store, suspend, wait until the pods are gone, store, and only then free."""
+"""Back to the queue: notice, store, suspend, wait until the pods are gone, store, and only then free."""
 
 from typing import Any
 

@@ -20,6 +20,7 @@ from kube.api.workload import (
     QUOTA_RESERVED,
     Workload,
     WorkloadSpec,
+    WorkloadStatus,
 )
 
 
@@ -98,13 +99,13 @@ def absorb(books: Books, job: Job, stored: Workload, now: float) -> None:
     """Take in the spec, the metadata and the checks' results. The rest of the status is the engine's own."""
     before = job.workload.spec
     job.workload = Workload(stored.metadata, stored.spec, job.status)
-    if stored.spec is not before and _reshaped(job, before):
+    if _reshaped(before, stored.spec):
         _start_over(books, job, now)
     job.priority = priority_of(books, stored.spec)
     if not stored.spec.active and job.has(DEACTIVATION_TARGET):
         job.forget_condition(DEACTIVATION_TARGET)
         books.store(job)
-    if job.status.admission_checks:
+    if job.status.admission_checks or job.last_written:
         replies.hear(books, job, stored.status, now)
     books.stir(job)
 
@@ -112,33 +113,21 @@ def absorb(books: Books, job: Job, stored: Workload, now: float) -> None:
 def void_foreign_write(books: Books, job: Job, stored: Workload) -> None:
     """Overwrite an admission that is not the engine's: a deposed leader's late write, or a user's."""
     theirs, ours = stored.status, job.status
-    differs = (theirs.attempt, theirs.admission is None) != (ours.attempt, ours.admission is None)
-    if job.stored_revision == job.revision and (differs or theirs.epoch != ours.epoch):
+    if job.stored_revision == job.revision and _outline(theirs) != _outline(ours):
         books.inform(job, urgent=True)
 
 
-def _reshaped(job: Job, before: WorkloadSpec) -> bool:
+def _outline(status: WorkloadStatus) -> tuple[int, int, bool, int]:
+    return status.epoch, status.attempt, status.admission is None, len(status.admission_checks)
+
+
+def _reshaped(before: WorkloadSpec, after: WorkloadSpec) -> bool:
     """Whether it is no longer the job that quota was granted for, or that checks have judged."""
-    after = job.workload.spec
-    if after.pod_sets == before.pod_sets and after.queue_name == before.queue_name:
-        return False
-    if _identity(after) != _identity(before):
-        return True
-    if after.elastic and job.phase is Phase.ADMITTED:
-        held = sizing.needed(job.status)
-        return any(role.count < held.get(role.name, 0) for role in after.pod_sets)
-    return [role.count for role in after.pod_sets] != [role.count for role in before.pod_sets]
-
-
-def _identity(spec: WorkloadSpec) -> object:
-    return spec.queue_name, [
-        (role.name, role.requests, role.images, role.service_account_name, role.volume_claims)
-        for role in spec.pod_sets
-    ]
+    return after != before and replace(after, active=before.active, priority=before.priority) != before
 
 
 def _start_over(books: Books, job: Job, now: float) -> None:
-    why = "The job's pods or queue have changed"
+    why = "The job was edited"
     claims.drop(books, job, why, now)
     if job.phase in HOLDING:
         job.fault = Stop("RolledBack", why)

@@ -1,0 +1,96 @@
+"""Reads decisions back, from log files or from the history on a Workload."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from admission.audit.log import CURRENT, rotated_files
+from admission.policy.effects import Decision
+from kube.api.workload import Workload, owner_of
+
+_LAST_TIME = 253_402_300_799
+"""The end of the year 9999, past which no date can be printed."""
+
+_decoder = msgspec.json.Decoder(Decision)
+
+
+class LogError(ValueError):
+    """Its text begins with the file's name."""
+
+
+def read_log(path: Path, warn: Callable[[str], None]) -> Iterator[Decision]:
+    """A file, gzipped or not, "-", or a directory with those of its subdirectories, one for each replica.
+
+    A damaged line, as a crash leaves it, is reported and skipped.
+    """
+    if not path.is_dir():
+        yield from _read_file(path, warn)
+        return
+    folders = [path, *sorted(child for child in path.iterdir() if child.is_dir())]
+    files = [
+        file for folder in folders for file in (*rotated_files(folder), folder / CURRENT) if file.is_file()
+    ]
+    if not files:
+        raise LogError(f"{path}: there is no {CURRENT} in this directory")
+    for file in files:
+        yield from _read_file(file, warn)
+
+
+def _read_file(path: Path, warn: Callable[[str], None]) -> Iterator[Decision]:
+    with open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else path.open("rb") as raw:
+        stream = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        # PowerShell's redirection, which is how a log is copied out of the Pod there, writes UTF-16.
+        encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
+        try:
+            with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as lines:
+                yield from _decisions(path, lines, warn)
+        except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeError) as error:
+            raise LogError(f"{path}: the file is damaged: {error}") from error
+
+
+def _decisions(path: Path, lines: Iterable[str], warn: Callable[[str], None]) -> Iterator[Decision]:
+    found, held_back = False, list[str]()
+    for number, line in enumerate(lines, 1):
+        if not (text := line.lstrip("\ufeff").strip()):
+            continue
+        try:
+            decision = _decoder.decode(text)
+            if not 0 <= decision.time <= _LAST_TIME:
+                raise ValueError(f"{decision.time} is not a time")
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
+            held_back.append(f"{path}, line {number}: not a decision: {cause}")
+            continue
+        found = True
+        yield decision
+    if held_back and not found:
+        raise LogError(f"{held_back[0]}. An audit log has one JSON object on each line")
+    for problem in held_back:
+        warn(problem)
+
+
+def history_of(workload: Workload) -> list[Decision]:
+    meta = workload.metadata
+    return [
+        Decision(
+            time=float(entry.time),
+            action=entry.action,
+            reason=entry.reason,
+            message=entry.message,
+            actor=entry.actor,
+            uid=meta.uid,
+            namespace=meta.namespace,
+            name=meta.name,
+            job=owner_of(workload),
+            attempt=entry.attempt,
+            flavors=entry.flavors,
+            quota_version=entry.quota_version,
+            check_versions=entry.check_versions,
+        )
+        for entry in workload.status.history
+    ]

@@ -1,0 +1,172 @@
+"""`muster audit`: the decisions made about jobs, from the cluster or from log files, and their replay."""
+
+import asyncio
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from admission.audit.reading import history_of, read_log
+from admission.policy.effects import Decision
+from kube.api.meta import Time, decode
+from kube.api.workload import Workload, is_named
+from kube.client import ApiError, connect
+from kube.credentials import CredentialsError
+from muster.cli.common import (
+    AllNamespacesOption,
+    ContextOption,
+    Format,
+    KubeconfigOption,
+    NamespaceOption,
+    OutputOption,
+    fail,
+    printable,
+    reporting,
+)
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def audit(
+    name: Annotated[
+        str, typer.Argument(help="A job or Workload (NAME, KIND/NAME or UID), or node/NAME. Defaults to all.")
+    ] = "",
+    log: Annotated[
+        list[Path] | None,
+        typer.Option(help="Read this audit log, directory of logs or - instead of the cluster. Repeatable."),
+    ] = None,
+    action: Annotated[str, typer.Option(help="Only decisions of this kind, such as Evicted.")] = "",
+    attempt: Annotated[int | None, typer.Option(min=1, help="Only decisions about this attempt.")] = None,
+    replay: Annotated[
+        bool,
+        typer.Option("--replay", help="Decide again from the logged inputs. Exits 1 if a result differs."),
+    ] = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+    all_namespaces: AllNamespacesOption = False,
+    output: OutputOption = Format.TABLE,
+) -> None:
+    """Show the decisions made about jobs, oldest first.
+
+    The cluster has the latest ones of each Workload that still exists. The log has all, with their inputs.
+    """
+    if replay and not log:
+        fail("--replay needs --log: only the audit log records a decision's inputs", 2)
+    with reporting(ApiError, CredentialsError, ValueError):
+        if log:
+            found: Iterable[Decision] = (decision for path in log for decision in read_log(path, _warn))
+        else:
+            found = asyncio.run(_from_cluster(kubeconfig, context, "" if all_namespaces else namespace))
+        about = [d for d in found if _is_about(d, name, None if all_namespaces else namespace)]
+        if name and not about:
+            hint = "" if log else "; those about nodes and deleted jobs are only in the log (--log)"
+            fail(f"there are no decisions about {name}{hint}")
+        decisions = [
+            d for d in about if action.lower() in ("", d.action.lower()) and attempt in (None, d.attempt)
+        ]
+        decisions.sort(key=lambda decision: decision.time)
+        if replay:
+            _replay(decisions, output)
+        else:
+            _show(decisions, output)
+
+
+async def _from_cluster(
+    kubeconfig: Path | None, context: str | None, namespace: str | None
+) -> list[Decision]:
+    async with connect(kubeconfig, context) as client:
+        workloads = await client.list(Workload.resource, client.namespace if namespace is None else namespace)
+    return [decision for raw in workloads for decision in history_of(decode(raw, Workload))]
+
+
+def _is_about(decision: Decision, name: str, namespace: str | None) -> bool:
+    if not decision.uid:
+        return name in (decision.name, f"node/{decision.name}") or not (name or namespace)
+    if namespace and decision.namespace != namespace:
+        return False
+    return not name or name == decision.uid or is_named(name, decision.name, decision.job)
+
+
+def _show(decisions: list[Decision], output: Format) -> None:
+    if output is Format.JSON:
+        _print_json([_as_json(decision) for decision in decisions])
+        return
+    header = (
+        "TIME",
+        "SUBJECT",
+        "ATTEMPT",
+        "ACTION",
+        "REASON",
+        "ACTOR",
+        "FLAVORS",
+        "QUOTA",
+        "CHECKS",
+        "MESSAGE",
+    )
+    rows = [
+        (
+            *_identify(decision),
+            decision.actor,
+            ",".join(decision.flavors),
+            f"v{decision.quota_version}" if decision.quota_version else "",
+            ",".join(f"{check}:v{version}" for check, version in decision.check_versions.items()),
+            f"{decision.check}: {decision.message}" if decision.check else decision.message,
+        )
+        for decision in decisions
+    ]
+    _print_table(header, rows)
+
+
+def _replay(decisions: list[Decision], output: Format) -> None:
+    from admission.audit.replay import replay  # it loads the whole policy, which showing does not need
+
+    results = [(decision, result) for decision in decisions if (result := replay(decision))]
+    if not results:
+        fail("none of these decisions has inputs: they record events, such as a job's end")
+    if output is Format.JSON:
+        _print_json([_as_json(decision) | {"replay": result} for decision, result in results])
+    else:
+        rows = [
+            (*_identify(decision), "same" if result.matches else f"DIFFERS: now {result.replayed}")
+            for decision, result in results
+        ]
+        _print_table(("TIME", "SUBJECT", "ATTEMPT", "ACTION", "REASON", "REPLAY"), rows)
+    if differing := sum(not result.matches for _, result in results):
+        fail(f"{differing} of {len(results)} decisions came out differently")
+
+
+def _identify(decision: Decision) -> tuple[str, ...]:
+    subject = (
+        f"{decision.namespace}/{decision.job or decision.name}" if decision.uid else f"node/{decision.name}"
+    )
+    attempt = str(decision.attempt or "")
+    return Time(decision.time).text("seconds"), subject, attempt, decision.action, decision.reason
+
+
+def _as_json(decision: Decision) -> dict[str, Any]:
+    """With every field, so that scripts need no defaults."""
+    fields = {field.encode_name: getattr(decision, field.name) for field in msgspec.structs.fields(decision)}
+    return fields | {"time": Time(decision.time).text()}
+
+
+def _print_json(items: list[dict[str, Any]]) -> None:
+    print(msgspec.json.format(msgspec.json.encode({"items": items})).decode())
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if not rows:
+        print("No decisions found.", file=sys.stderr)
+        return
+    cells = [[" ".join(printable(cell).split()) or "-" for cell in row] for row in (header, *rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header) - 1)]
+    for *row, last in cells:
+        print(*(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), last, sep="  ")
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
