@@ -1,0 +1,23 @@
+# Muster's configuration: `--config` of both processes. The file and every field are optional, and the values
+# here are the defaults. An unknown field is an error. What differs by team is set on its ClusterQueue.
+extender:
+  leaseSeconds: 15
+  # How long a placed gang has to reach the bind barrier before it is rolled back.
+  barrierSeconds: 60
+  # How long a running gang may lack members.
+  replacementTimeoutSeconds: 300
+
+admission:
+  leaseSeconds: 15
+  jobs:
+    maxGangSize: 16384
+    # The pods of a larger gang stay gated until enough of them exist.
+    gateAbove: 128
+    # Further kinds of job, each described by the paths of its fields.
+    kinds: []
+  scheduling:
+    # Between tenants: FairSharing, FIFO or StrictPriority.
+    order: FairSharing
+  lifecycle:
+    # Node conditions, such as node-problem-detector's, that put a node in quarantine.
+    quarantineConditions: []
