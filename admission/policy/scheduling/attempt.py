@@ -140,7 +140,6 @@ class Attempt:
             domain=plan.domain if plan else {},
             nodes_pending=plan is None,
             policy_version=self.state.versions.number,
-            loan_expires_at=Time(self.now + term) if term else None,
         )
         yield Grant(self.job.uid, admission, plan, inputs)
         if term:

@@ -61,7 +61,7 @@ def review(state: State, now: float) -> Steps[None]:
 
 
 def _rivals(state: State, job: Job, queue: Queue) -> list[Standing]:
-    """The claims that a new one of this job must respect. A tenant within its share need not wait for others'."""
+    """The claims that this job's own must respect. A tenant within its share goes before those beyond."""
     own = state.claims.by_uid.get(job.uid)
     entitled = state.versions.order == "FairSharing" and queue.is_entitled_to(job.shape.least)
     return [
@@ -99,7 +99,7 @@ def _claim(state: State, line: Line, now: float) -> Steps[None]:
         each.uid: _departure(each, now) for each in state.running
     }
     holds = combined(*(each.keeps(now)[0] for each in rivals))
-    found = []
+    found: list[tuple[float, int, Option, Soonest, list[Job]]] = []
     for option in line.options:
         gang = attempt.gang(option, job.shape.floors)
         answer = yield Forecast(gang, departures, queue.name)

@@ -30,7 +30,7 @@ def applies(attempt: Attempt, option: Option, usage: Usage) -> bool:
 
 
 def movable(attempt: Attempt) -> tuple[list[Candidate], tuple[Bound, ...]]:
-    """Recoverable jobs of no higher priority, in any queue that has opted in, each with its shape to place anew."""
+    """Recoverable jobs of no higher priority, in any queue that has opted in."""
     state, now = attempt.state, attempt.now
     found = []
     for queue in state.tree.queues.values():

@@ -1,4 +1,4 @@
-"""Tells waiting jobs why they wait. Each change is an API write, so messages are stable and repeated sparingly."""
+"""Tells waiting jobs why they wait. Each change is an API write, so messages change sparingly."""
 
 from collections.abc import Mapping
 
@@ -65,7 +65,8 @@ def _lack_of_quota(attempt: Attempt, option: Option, shortage: Shortage) -> str:
     owner = f"{'ClusterQueue' if isinstance(account, Queue) else 'Cohort'} {account.name}"
     if not attempt.allowance.may_borrow and account is attempt.queue and account.parent:
         nominal = quantity.spell(resource, account.total.get(slot, 0))
-        return f"{need}; too little of {owner}'s nominal quota of {nominal} is unused, and recovery none may not borrow"
+        rule = "a job with recovery none may not borrow"
+        return f"{need}; too little of {owner}'s nominal quota of {nominal} is unused, and {rule}"
     limit = f"{owner}'s quota of {quantity.spell(resource, account.ceiling(slot) or 0)}"
     if account.parent and account.borrowing_limit.get(slot):
         limit += ", borrowing included,"
@@ -73,7 +74,8 @@ def _lack_of_quota(attempt: Attempt, option: Option, shortage: Shortage) -> str:
         return f"{need}, and too little of {limit} is unused"
     if attempt.queue.shortage(usage, attempt.allowance.holds):
         return f"{need}, and what is unused of {limit} is claimed for another gang"
-    return f"{need}, and what is unused of {limit} is not lent: its owner needs it, or lends only to shorter jobs"
+    why = "its owner needs it, or lends only to shorter jobs"
+    return f"{need}, and what is unused of {limit} is not lent: {why}"
 
 
 def _shortfall(attempt: Attempt, miss: Miss) -> Steps[str]:

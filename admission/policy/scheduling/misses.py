@@ -43,7 +43,7 @@ class Misses:
         miss.confirm(answer, now)
         return miss
 
-    def reopen(self, waited_on: Container["Miss"]) -> list[Miss]:
+    def reopen(self, waited_on: Container[object]) -> list[Miss]:
         """Returns the misses that somebody waits on, and forgets the rest."""
         self._by_key = {key: miss for key, miss in self._by_key.items() if miss in waited_on}
         for miss in self._by_key.values():

@@ -92,4 +92,5 @@ def describe_choice(chosen: Try | None, flavors: list[tuple[str, ...]], any_trie
     if chosen is None:
         return "wait for nodes" if any_tried else "wait for quota"
     verb = "grant" if chosen.action == "Place" else "preempt for"
-    return f"{verb} {'+'.join(map(str, chosen.counts))} pods on {', '.join(flavors[chosen.option]) or 'no flavor'}"
+    names = ", ".join(flavors[chosen.option]) or "no flavor"
+    return f"{verb} {'+'.join(map(str, chosen.counts))} pods on {names}"

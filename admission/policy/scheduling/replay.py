@@ -73,12 +73,12 @@ def _choice(record: ChoiceRecord) -> Replay:
         replayed = f"ask what the record does not answer: {asked.pop()}"
     except StopIteration as stop:
         replayed = describe_choice(stop.value, record.flavors, any(each.action == "Place" for each in asked))
+    names = [", ".join(flavors) for flavors in record.flavors]
     steps = [
-        f"{', '.join(record.flavors[index])}: {quantity.spell(slot[1], excess)} {slot[1]} short in {account.name}"
+        f"{names[index]}: {quantity.spell(slot[1], excess)} {slot[1]} short in {account.name}"
         for index, (account, slot, excess) in shortages.items()
     ] + [
-        f"{', '.join(record.flavors[each.option])}: {each.action} {sum(each.counts)} pods:"
-        f" {'yes' if answers[each] else 'no'}"
+        f"{names[each.option]}: {each.action} {sum(each.counts)} pods: {'yes' if answers[each] else 'no'}"
         for each in asked
     ]
     return Replay(record.decided, replayed, tuple(steps))

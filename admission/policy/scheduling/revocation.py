@@ -61,7 +61,7 @@ def _lowered(shortage: Shortage) -> str:
     account, slot, _ = shortage
     limit = quantity.spell(slot[1], (account.ceiling(slot) or 0) if slot in account.total else 0)
     kind = "ClusterQueue" if isinstance(account, Queue) else "Cohort"
-    return f"{kind} {account.name} now allows {limit} {slot[1]} of flavor {slot[0]}, and more than that is in use"
+    return f"{kind} {account.name} now allows {limit} {slot[1]} of flavor {slot[0]}, and more is in use"
 
 
 def review(state: State, now: float) -> Steps[None]:

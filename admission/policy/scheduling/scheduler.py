@@ -1,4 +1,4 @@
-"""The scheduler: one cycle that decides whose turn it is, and the questions that the lifecycle asks between cycles."""
+"""One cycle that decides whose turn it is, and the questions that the lifecycle asks between cycles."""
 
 import heapq
 import itertools

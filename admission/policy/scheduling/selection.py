@@ -88,8 +88,8 @@ class Selection:
     def bounds(self, cautious: bool) -> tuple[Bound, ...] | None:
         """None if all candidates together free too little.
 
-        A tenant loses jobs only while it is above its due, so the last one may take it below. That is not linear:
-        the bold rule admits every such set and some others, the cautious one only such sets.
+        A tenant loses jobs only while it is above its due, so the last one may take it below. That is not
+        linear: the bold rule admits every such set and some others, the cautious one only such sets.
         """
         bounds = []
         for shortage in self.shortages:

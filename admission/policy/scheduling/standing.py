@@ -39,7 +39,7 @@ class Standing:
         self._holds = None
 
     def keeps(self, now: float) -> tuple[Holds, float]:
-        """The quota that it needs beyond what the awaited jobs return, and until when they are declared to run."""
+        """The quota that it needs beyond what the awaited jobs return, and their last declared end."""
         if self._holds is None:
             pending = self.pending()
             refunds: list[Change] = [

@@ -204,8 +204,10 @@ class State:
         else:
             del queue.running[job]
         resources = by_resource(job.usage)
-        for tenant in (*queue.path, job.job_class) if job.job_class else queue.path:
+        for tenant in queue.path:
             tenant.memory.add(resources, sign, now)
+        if job.job_class:
+            job.job_class.memory.add(resources, sign, now)
         if dominant(queue.memory.held, queue.whole) >= self.rules.fairness.minimum_share:
             queue.below_minimum_since = None
         elif queue.below_minimum_since is None:

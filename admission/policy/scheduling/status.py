@@ -1,4 +1,4 @@
-"""The status of queues and Cohorts. It stays equal while nothing happens, so an idle cluster sees no writes."""
+"""The status of queues and Cohorts. It stays equal while nothing happens, so idling writes nothing."""
 
 import math
 from collections.abc import Iterable

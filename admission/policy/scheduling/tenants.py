@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from admission.policy.scheduling.waiting import Line
 
 PART_OF_PAST = 0.8
-"""How much of a share is remembered use. The rest is present use, so that one burst cannot take everything."""
+"""How much of a share is remembered use. The rest is present use, so that no burst takes everything."""
 
 
 def dominant(use: Mapping[str, float], whole: Resources) -> float:

@@ -152,7 +152,7 @@ class Versions:
             )
 
     def on_trial_since(self) -> float | None:
-        """When the policy in force began, if there is an earlier one to return to and it is no rollback itself."""
+        """When the policy in force began, if it is no rollback and there is an earlier one."""
         if self.due < math.inf:
             return self._changed_at if self.history and not self._is_rolling_back() else None
         return self._changed_at if len(self.history) > 1 and self.history[-1].restores is None else None

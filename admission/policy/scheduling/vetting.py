@@ -101,4 +101,5 @@ def exceeds(account: Account, usages: list[Usage], may_borrow: bool) -> str | No
         need, most = (quantity.spell(resource, amount) for amount in (needed, needed - shortage.excess))
         clauses[flavor] = f"{need} {resource} of flavor {flavor}, where at most {most} can ever be used"
     note = "" if may_borrow or account.parent is None else " (a job with recovery none may not borrow)"
-    return f"The job exceeds the quota of ClusterQueue {account.name}{note}: it needs {'; or '.join(clauses.values())}"
+    needs = "; or ".join(clauses.values())
+    return f"The job exceeds the quota of ClusterQueue {account.name}{note}: it needs {needs}"
