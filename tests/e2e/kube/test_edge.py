@@ -1,0 +1,107 @@
+"""The watch cache, discovery and leadership, against the real API server."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from kube.client import connect
+from kube.discovery import Discovery
+from kube.informer import Informer
+from kube.lease import Leadership, LeadershipLost
+from kube.resources import CONFIG_MAPS, CRDS, LEASES
+
+
+@pytest.fixture
+async def client(cluster):
+    async with connect(cluster.sandbox.kubeconfig) as connected:
+        yield connected
+
+
+@contextlib.asynccontextmanager
+async def running(coroutine):
+    task = asyncio.create_task(coroutine)
+    try:
+        yield
+    finally:
+        task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+
+async def next_of(queue):
+    return await asyncio.wait_for(queue.get(), 30)
+
+
+async def test_a_new_list_reports_what_was_missed_and_skips_what_cannot_be_read(cluster, client):
+    async def put(name, number):
+        metadata = {"name": name, "namespace": cluster.namespace, "labels": {"seen": "yes"}}
+        await client.create(CONFIG_MAPS, {"metadata": metadata, "data": {"number": number}})
+
+    changes = asyncio.Queue()
+    informer = Informer(
+        client,
+        CONFIG_MAPS,
+        lambda raw: int(raw["data"]["number"]),
+        lambda key, old, new: changes.put_nowait((key.partition("/")[2], old, new)),
+        namespace=cluster.namespace,
+        label_selector="seen",
+    )
+    await put("broken", "x")
+    await put("replaced", "1")
+    async with running(informer.run()):
+        assert await next_of(changes) == ("replaced", None, 1)
+        await put("gone", "2")
+        assert await next_of(changes) == ("gone", None, 2)
+    for name in ("replaced", "gone"):
+        await client.delete(CONFIG_MAPS, name, cluster.namespace)
+    await put("replaced", "1")
+    async with running(informer.run()):
+        missed = [await next_of(changes) for _ in range(3)]
+    assert missed == [("replaced", 1, None), ("replaced", None, 1), ("gone", 2, None)]
+
+
+async def test_a_kind_is_followed_as_it_is_installed_and_removed(cluster, client):
+    group = f"{cluster.prefix}.example.com"
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object"}},
+    }
+    names = {"kind": "Thing", "plural": "things"}
+    spec = {"group": group, "scope": "Cluster", "names": names, "versions": [version]}
+    discovery, served = Discovery(client), asyncio.Queue()
+    async with running(discovery.run()), running(discovery.follow(group, "things", ["v1"], served.put)):
+        assert await next_of(served) is None
+        await client.create(CRDS, {"metadata": {"name": f"things.{group}"}, "spec": spec})
+        assert (await next_of(served)).kind == "Thing"
+        await client.delete(CRDS, f"things.{group}")
+        assert await next_of(served) is None
+
+
+async def test_leadership_is_handed_over_and_a_deposed_leader_is_fenced(cluster, client):
+    terms = asyncio.Queue()
+
+    def replica(identity):
+        leadership = Leadership(client, cluster.namespace, "lead", identity, address=identity, duration=600)
+
+        async def work():
+            terms.put_nowait((identity, leadership.epoch))
+            await asyncio.Event().wait()
+
+        return leadership, leadership.lead(work)
+
+    (first, first_run), (second, second_run) = replica("a"), replica("b")
+    async with contextlib.AsyncExitStack() as standby:
+        async with running(first_run):
+            assert await next_of(terms) == ("a", 1)
+            await standby.enter_async_context(running(second_run))
+            await first.confirm()
+        assert await next_of(terms) == ("b", 2)
+        usurper = {"spec": {"holderIdentity": "c", "leaseTransitions": 3}}
+        await client.patch(LEASES, "lead", usurper, cluster.namespace)
+        with pytest.raises(LeadershipLost):
+            await second.confirm()
+        assert not second.leading
+    assert terms.empty()
