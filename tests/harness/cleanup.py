@@ -55,8 +55,8 @@ def state_report(api, most=20):
         lines += [
             f"Event {e['involvedObject']['name']}: {e['reason']} {e.get('message')}" for e in events[-5:]
         ]
-    except (ApiError, OSError) as error:
-        lines.append(f"cannot read the cluster: {error}")
+    except (ApiError, OSError, KeyError) as error:
+        lines.append(f"cannot read the cluster: {error!r}")
     return "\n".join(lines)
 
 

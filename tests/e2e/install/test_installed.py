@@ -25,17 +25,21 @@ CHART = MANIFESTS / "chart"
 @pytest.fixture(scope="module")
 def bare(tmp_path_factory):
     with Sandbox(tmp_path_factory.mktemp("bare"), "--without", "muster") as sandbox:
-        files = [MANIFESTS / "crds", *(path for path in MANIFESTS.glob("base/*") if path.stem != "namespace")]
-        Cluster(sandbox).within("muster-system").kubectl(
-            "delete", "--ignore-not-found", *(f"-f={f}" for f in files)
-        )
         yield sandbox
 
 
 @pytest.fixture
 def empty(bare):
-    """No cleanup by the harness: Muster's kinds come and go here."""
+    """Nothing of Muster's is installed.
+
+    The harness does not clean up, since Muster's kinds come and go here.
+    """
     cluster = Cluster(bare)
+    system = cluster.within("muster-system")
+    files = [MANIFESTS / "crds", MANIFESTS / "workload.yaml", *MANIFESTS.glob("base/*")]
+    wanted = [f"-f={path}" for path in files if path.stem != "namespace"]
+    system.kubectl("delete", "--ignore-not-found", "--wait=false", *wanted)
+    cluster.wait(lambda: not cluster.list("CustomResourceDefinition") and not system.pods(), "Muster to go")
     cluster.add_namespace(cluster.namespace)
     cluster.create(node(cluster.name("system"), gpus=0))
     return cluster
@@ -104,7 +108,6 @@ def test_the_chart_installs_two_replicas_upgrades_its_crds_and_uninstalls(empty,
     assert (
         "deletionTimestamp" not in cluster.get("CustomResourceDefinition", "cohorts.muster.dev")["metadata"]
     )
-    cluster.kubectl("delete", f"-f={MANIFESTS / 'crds'}")
 
 
 def test_the_kind_script_fakes_gpus_installs_and_runs_its_example(empty, tmp_path):
@@ -136,7 +139,6 @@ def test_the_kind_script_fakes_gpus_installs_and_runs_its_example(empty, tmp_pat
 
 def test_the_kustomize_base_and_the_static_pod_start(empty, tmp_path):
     cluster = empty.within("muster-system")
-    cluster.wait(lambda: not cluster.pods(), "the Pod of an earlier install to go")
     cluster.kubectl("apply", "--server-side", "--force-conflicts", "-k", MANIFESTS)
     own_pods(cluster, "muster-system", 1)
     static = yaml.safe_load((MANIFESTS / "static-pod.yaml").read_text())
@@ -148,4 +150,3 @@ def test_the_kustomize_base_and_the_static_pod_start(empty, tmp_path):
         running.wait_for_probes()
         with webhooks_served_by(cluster, running):
             wait_for_webhooks(empty)
-    cluster.kubectl("delete", "deployment", "muster")
