@@ -10,8 +10,9 @@ from msgspec import structs
 
 from admission.checks.activity import Binding
 from admission.checks.finding import Case, Finding, UnusableError
-from admission.checks.timing import is_news, next_look, open_states
+from admission.checks.timing import grant_of, is_early, is_news, next_look, open_states
 from admission.host import Host
+from admission.policy.config import Config
 from admission.policy.entry import Entry
 from admission.policy.facts import CheckResult
 from kube.api.workload import AdmissionCheckState
@@ -28,9 +29,10 @@ class _Slot:
     """One attempt of one job under one check."""
 
     binding: Binding
-    attempt: int
+    attempt: int = 0
+    version: int = 0
     inputs: object = None
-    state: str = ""
+    finding: Finding | None = None
     timer: asyncio.TimerHandle | None = None
     task: asyncio.Task[None] | None = None
     stale: bool = False
@@ -58,19 +60,22 @@ class Dispatcher:
         states = self._open_states(entry)
         slots = self._slots.pop(uid, {})
         for name, slot in list(slots.items()):
-            if entry is None or name not in states or slot.attempt != entry.workload.status.attempt:
+            # An early check's Ready is carried into the next attempt if the job was never released on it.
+            state = states.get(name)
+            if state is None or (state.attempt != slot.attempt and state.state != "Ready"):
                 _halt(slots.pop(name))
                 slot.binding.controller.close(uid, name)
         for name, state in states.items():
             assert entry is not None
-            slot = slots.setdefault(name, _Slot(self._bindings[name], entry.workload.status.attempt))
-            slot.binding = self._bindings[name]
-            inputs = _inputs(entry, slot.binding)
-            if inputs != slot.inputs or (state.state, slot.state) == ("Pending", "Ready"):
+            slot = slots.setdefault(name, _Slot(self._bindings[name]))
+            slot.binding, slot.attempt = self._bindings[name], state.attempt
+            inputs = _inputs(entry, self._host.config, slot.binding)
+            if inputs != slot.inputs or (state.version != slot.version and state.state == "Pending"):
                 self._wake(uid, name, slot)
-            elif state.state != slot.state and slot.task is None:
-                self._arm(uid, name, slot, next_look(slot.binding.check, state, None, 0.0, time.time()))
-            slot.inputs, slot.state = inputs, state.state
+            elif state.version != slot.version and slot.task is None:
+                own = slot.finding if slot.finding and slot.finding.state == "Ready" else None
+                self._arm(uid, name, slot, next_look(slot.binding.check, state, own, 0.0, time.time()))
+            slot.inputs, slot.version = inputs, state.version
         if slots:
             self._slots[uid] = slots
 
@@ -86,7 +91,7 @@ class Dispatcher:
         self._bindings, self._slots = {}, {}
 
     def _open_states(self, entry: Entry | None) -> dict[str, AdmissionCheckState]:
-        return open_states(entry, lambda name: b.check if (b := self._bindings.get(name)) else None)
+        return open_states(entry, self._host.config, self._bindings)
 
     def _wake(self, uid: str, name: str, slot: _Slot) -> None:
         slot.stale = True
@@ -135,11 +140,11 @@ class Dispatcher:
             except ApiError as error:
                 again = time.time() + _AFTER_FAILURE_SECONDS
                 finding = Finding("Pending", f"Trying again: {error.message}", look_again_at=again)
-        now = time.time()
+        slot.finding, now = finding, time.time()
         if is_news(check, state, finding, slot.renewed_at, now):
             result = CheckResult(
                 check=name,
-                attempt=slot.attempt,
+                attempt=state.attempt,
                 version=state.version,
                 state=finding.state,
                 message=finding.message[:_MESSAGE_LENGTH],
@@ -147,20 +152,18 @@ class Dispatcher:
                 requeue_after_seconds=finding.requeue_after_seconds,
                 pod_set_updates=finding.pod_set_updates,
             )
-            if not self._host.report_check(uid, result):
-                return now + _AFTER_FAILURE_SECONDS
+            self._host.report_check(uid, result)
             if finding.state == "Ready":
                 slot.renewed_at = now
-        latest = self._open_states(self._host.entries.get(uid)).get(name, state)
-        return next_look(check, latest, finding, slot.renewed_at, now)
+        latest = self._open_states(self._host.entries.get(uid)).get(name)
+        if latest and latest.version == state.version and latest.state != finding.state != "Pending":
+            return now + _AFTER_FAILURE_SECONDS  # Not taken yet. If it is, `observe` sets the timer anew.
+        return next_look(check, latest or state, finding, slot.renewed_at, now)
 
 
-def _inputs(entry: Entry, binding: Binding) -> object:
-    workload, admission = entry.workload, entry.workload.status.admission
-    granted = admission and (
-        admission.nodes_pending,
-        [(role.count, role.flavors) for role in admission.pod_set_assignments],
-    )
+def _inputs(entry: Entry, config: Config, binding: Binding) -> object:
+    workload = entry.workload
+    granted = None if is_early(workload, config, binding.check.key) else grant_of(workload)
     return binding.meaning, workload.metadata.generation, granted, binding.controller.inputs(entry)
 
 

@@ -69,12 +69,23 @@ class BuiltinChecks:
         for kind in {controller.parameters_kind for controller in controllers} - {MaintenanceWindow}:
             parse = partial(decode, kind=kind)
             informers[kind] = Informer(host.client, kind.resource, parse, lambda *_: changed.set())
-        for service in (windows, meter, discovery, *informers.values()):
-            tasks.create_task(service.run())
+        host.on_config(changed.set)
+        for informer in informers.values():
+            tasks.create_task(informer.run())
+        await self._report_windows(tasks, windows)
+        tasks.create_task(meter.run())
+        tasks.create_task(discovery.run())
         for informer in informers.values():
             await informer.synced.wait()
-        host.on_config(changed.set)
         host.on_workload(dispatcher.observe)
         objects: dict[type[Object], Mapping[str, Object]] = {k: i.items for k, i in informers.items()}
         by_name = {controller.controller_name: controller for controller in controllers}
         await Activity(host, by_name, objects, changed, dispatcher.rebind).run()
+
+    async def _report_windows(self, tasks: asyncio.TaskGroup, windows: Windows) -> None:
+        """Returns once the policy has taken them, which is also when its Workloads are fully restored."""
+        taken = asyncio.Event()
+        self._host.on_config(taken.set)
+        tasks.create_task(windows.run())
+        await self._reported.wait()
+        await taken.wait()

@@ -1,31 +1,47 @@
 """When a check has to look at a job, and when what it found is worth a write."""
 
-from collections.abc import Callable
+from collections.abc import Container
 
 from admission.checks.finding import Finding
+from admission.checks.run_time import queue_of
+from admission.policy.config import Config
 from admission.policy.entry import Entry
 from kube.api.admission_check import AdmissionCheck
 from kube.api.meta import is_true
-from kube.api.workload import FINISHED, AdmissionCheckState
+from kube.api.workload import EVICTED, FINISHED, AdmissionCheckState, Workload
 
 
-def open_states(
-    entry: Entry | None, check_named: Callable[[str], AdmissionCheck | None]
-) -> dict[str, AdmissionCheckState]:
-    """The job's entries that await an answer, or have one that could still turn back."""
+def open_states(entry: Entry | None, config: Config, names: Container[str]) -> dict[str, AdmissionCheckState]:
+    """Of the named checks, those that await an answer, or have one that could still turn back."""
     if entry is None or not entry.workload.spec.active:
         return {}
     status = entry.workload.status
     if not status.admission_checks or is_true(status.conditions, FINISHED):
         return {}
+    holds_quota = status.admission is not None and not is_true(status.conditions, EVICTED)
     return {
         state.name: state
         for state in status.admission_checks
-        if state.state in ("Pending", "Ready")
-        and (check := check_named(state.name)) is not None
-        and (status.admission is not None or check.spec.stage == "BeforeQuota")
-        and not (entry.leaving and state.state == "Pending")
+        if state.name in names
+        and state.state in ("Pending", "Ready")
+        and (holds_quota or is_early(entry.workload, config, state.name))
     }
+
+
+def is_early(workload: Workload, config: Config, name: str) -> bool:
+    """A check on certain flavors waits for one to be chosen, whatever its stage."""
+    check, queue = config.checks.get(name), queue_of(workload, config)
+    if check is None or queue is None or check.spec.stage != "BeforeQuota":
+        return False
+    rules = queue.spec.admission_checks_strategy.admission_checks
+    return not any(rule.name == name and rule.on_flavors for rule in rules)
+
+
+def grant_of(workload: Workload) -> object:
+    """Equal for admissions that no check could tell apart."""
+    if (admission := workload.status.admission) is None:
+        return None
+    return admission.nodes_pending, [role.flavors for role in admission.pod_set_assignments]
 
 
 def renewal_time(check: AdmissionCheck, state: AdmissionCheckState, renewed_at: float) -> float | None:

@@ -2,8 +2,17 @@ import pytest
 
 from admission.checks.finding import Finding
 from admission.checks.timing import is_news, next_look, open_states
+from admission.policy.config import Config
 from admission.policy.entry import Entry
-from kube.api.meta import Time
+from kube.api.meta import ObjectMeta, Time
+from kube.api.queues import (
+    AdmissionChecksStrategy,
+    CheckRule,
+    ClusterQueue,
+    ClusterQueueSpec,
+    LocalQueue,
+    LocalQueueSpec,
+)
 from kube.api.workload import Admission, WorkloadStatus
 from tests.checks.builders import check, state, workload
 
@@ -12,19 +21,28 @@ READY = state("Ready", last_transition_time=Time(100))
 
 
 @pytest.mark.parametrize(
-    ("stage", "reserved", "value", "is_open"),
+    ("stage", "flavors", "reserved", "value", "is_open"),
     [
-        ("AfterQuota", False, "Pending", False),
-        ("AfterQuota", True, "Pending", True),
-        ("BeforeQuota", False, "Ready", True),
-        ("BeforeQuota", True, "Rejected", False),
+        ("AfterQuota", [], False, "Pending", False),
+        ("AfterQuota", [], True, "Pending", True),
+        ("BeforeQuota", [], False, "Ready", True),
+        ("BeforeQuota", ["h100"], False, "Pending", False),
+        ("BeforeQuota", [], True, "Rejected", False),
     ],
 )
-def test_when_a_check_is_open(stage, reserved, value, is_open):
+def test_when_a_check_is_open(stage, flavors, reserved, value, is_open):
+    strategy = AdmissionChecksStrategy([CheckRule("gate", flavors)])
+    config = Config(
+        cluster_queues={
+            "q": ClusterQueue(ObjectMeta("q"), ClusterQueueSpec(admission_checks_strategy=strategy))
+        },
+        local_queues={"team/main": LocalQueue(ObjectMeta("main", "team"), LocalQueueSpec("q"))},
+        checks={"gate": check(stage=stage)},
+    )
     status = WorkloadStatus(
         admission=Admission("q", []) if reserved else None, admission_checks=[state(value)]
     )
-    assert bool(open_states(Entry(workload(status=status)), lambda _: check(stage=stage))) is is_open
+    assert bool(open_states(Entry(workload(status=status, queue_name="main")), config, ["gate"])) is is_open
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Promises each job its whole possible cost before it starts, so that jobs cannot overspend together."""
 
 import itertools
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from admission.checks.budget import costs, ledger
 from admission.checks.budget.meter import Account, Meter
 from admission.checks.finding import Case, Finding
 from admission.checks.run_time import queue_of, run_limit, seconds_left
-from admission.checks.timing import open_states
+from admission.checks.timing import grant_of, open_states
 from admission.policy.entry import Entry
 from kube.api.budget import Budget, BudgetApproval, BudgetSpec
 from kube.api.meta import decode
@@ -22,6 +23,13 @@ from kube.informer import Informer
 class _Standing(NamedTuple):
     budget: str
     account: Account
+
+
+class _Promise(NamedTuple):
+    turn: int
+    """When a budget shrinks, the last to come is the first to go."""
+    gpu_seconds: float
+    """A job that comes to ask for more than this takes a new turn."""
 
 
 class BudgetCheck(BuiltinCheck[Budget]):
@@ -41,8 +49,8 @@ class BudgetCheck(BuiltinCheck[Budget]):
         )
         self._restored: set[str] = set()
         self._turn = itertools.count()
-        self._promises: dict[_Standing, dict[str, int]] = defaultdict(dict)
-        """By Workload UID, its turn. When a budget shrinks, the last to come is the first to go."""
+        self._promises: dict[_Standing, dict[str, _Promise]] = defaultdict(dict)
+        """By Workload UID."""
         self._waiting: dict[str, set[str]] = defaultdict(set)
         self._standings: dict[tuple[str, str], _Standing] = {}
 
@@ -74,8 +82,8 @@ class BudgetCheck(BuiltinCheck[Budget]):
         if self._standings.get((entry.uid, case.check.key), standing) != standing:
             self.close(entry.uid, case.check.key)
         self._standings[entry.uid, case.check.key] = standing
-        turn = self._promises[standing].pop(entry.uid, None)
-        turn = next(self._turn) if turn is None else turn
+        earlier = self._promises[standing].pop(entry.uid, None)
+        turn = earlier.turn if earlier and gpus * limit <= earlier.gpu_seconds else next(self._turn)
         ask = costs.Ask(
             namespace=workload.metadata.namespace,
             name=workload.metadata.name,
@@ -86,19 +94,21 @@ class BudgetCheck(BuiltinCheck[Budget]):
             holds_quota=workload.status.admission is not None,
         )
         spent = self._spent(budget.spec, ask.tenant, case.now)
-        promised = self._promised(budget, ask.tenant, turn if ask.passed else None, case.now)
+        promised = self._promised(budget, ask.tenant, turn, case.now)
         finding = costs.judge_cost(
             budget, ask, spent, promised, self._approvals.items.get(entry.uid), case.now
         )
         self._waiting[budget.key].discard(entry.uid)
         if finding.state == "Ready":
-            self._promises[standing][entry.uid] = turn
+            self._promises[standing][entry.uid] = _Promise(turn, gpus * limit)
         elif finding.look_again_at is not None:
             self._waiting[budget.key].add(entry.uid)
         return finding
 
     def inputs(self, entry: Entry) -> object:
-        return run_limit(entry.workload, queue_of(entry.workload, self._host.config))
+        return grant_of(entry.workload), run_limit(
+            entry.workload, queue_of(entry.workload, self._host.config)
+        )
 
     def close(self, uid: str, check: str) -> None:
         if (standing := self._standings.pop((uid, check), None)) is None:
@@ -114,18 +124,18 @@ class BudgetCheck(BuiltinCheck[Budget]):
     def _restore(self, budget: str) -> None:
         config = self._host.config
         checks = {
-            name: check
+            name
             for name, check in config.checks.items()
             if check.spec.controller_name == self.controller_name
             and check.spec.parameters is not None
             and check.spec.parameters.name == budget
         }
-        for entry in sorted(self._host.entries.values(), key=lambda entry: entry.started_at or float("inf")):
-            for name, state in open_states(entry, checks.get).items():
+        for entry in sorted(self._host.entries.values(), key=lambda entry: entry.started_at or math.inf):
+            for name, state in open_states(entry, config, checks).items():
                 if state.state == "Ready" and (queue := queue_of(entry.workload, config)):
                     standing = _Standing(budget, (queue.key, entry.workload.metadata.namespace))
                     self._standings[entry.uid, name] = standing
-                    self._promises[standing][entry.uid] = next(self._turn)
+                    self._promises[standing][entry.uid] = _Promise(next(self._turn), math.inf)
 
     def _spent(self, spec: BudgetSpec, tenant: str, now: float) -> float:
         first, last = ledger.period_around(spec.period, ledger.day_of(now))
@@ -135,13 +145,13 @@ class BudgetCheck(BuiltinCheck[Budget]):
             if costs.tenant_of(spec, *account) == tenant
         )
 
-    def _promised(self, budget: Budget, tenant: str, before: int | None, now: float) -> float:
+    def _promised(self, budget: Budget, tenant: str, before: int, now: float) -> float:
         return sum(
             self._remaining(budget.spec, self._host.entries[uid], now)
-            for standing, turns in self._promises.items()
+            for standing, promises in self._promises.items()
             if standing.budget == budget.key and costs.tenant_of(budget.spec, *standing.account) == tenant
-            for uid, turn in turns.items()
-            if uid in self._host.entries and (before is None or turn < before)
+            for uid, promise in promises.items()
+            if uid in self._host.entries and promise.turn < before
         )
 
     def _remaining(self, spec: BudgetSpec, entry: Entry, now: float) -> float:

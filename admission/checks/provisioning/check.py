@@ -151,7 +151,7 @@ class ProvisioningCheck(BuiltinCheck[ProvisioningRequestConfig]):
         request = new or old
         assert request is not None
         entry = self._host.entries.get(request.workload_uid)
-        wanted = request.check in open_states(entry, self._host.config.checks.get)
+        wanted = open_states(entry, self._host.config, [request.check])
         if entry and wanted and request.name == request_name(entry.workload, request.check):
             self._reconsider(entry.uid)
         elif old is None:  # Left behind by an attempt that ended before a restart.

@@ -65,7 +65,8 @@ class ServiceCheck(BuiltinCheck[HTTPCheck]):
             pause = min(2 ** min(failures - 1, 20), spec.repeat_seconds)
             return Finding("Pending", f"No answer: {_cause(error, spec)}", look_again_at=time.time() + pause)
         self._failures.pop(key, None)
-        again = time.time() + spec.repeat_seconds if reply.state == "Pending" else None
+        unanswered = reply.state == case.state.state == "Pending"
+        again = time.time() + spec.repeat_seconds if unanswered else None
         updates = tuple(reply.pod_set_updates)
         return Finding(reply.state, reply.message, reply.requeue_after_seconds, updates, again)
 

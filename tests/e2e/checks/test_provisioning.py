@@ -1,0 +1,96 @@
+import pytest
+
+from admission.checks.provisioning.progress import CONSUME
+from admission.checks.provisioning.request import REQUESTS
+from tests.e2e.checks.support import example, gated_queue, wait_inactive, wait_state, wait_stopped
+from tests.harness import builders
+from tests.harness.api import is_true
+from tests.harness.builders import GPU, RACK
+
+
+@pytest.fixture
+def autoscaled(cluster, install):
+    cluster.create(*example("provisioning"))
+    wait_inactive(cluster, "autoscale", "APINotServed")
+    install(REQUESTS, status=True)
+    gated_queue(cluster, "autoscale")
+
+
+def next_request(cluster, after=None):
+    known = after and after["metadata"]["name"]
+    return cluster.wait(
+        lambda: [r for r in cluster.list(REQUESTS.kind) if r["metadata"]["name"] != known], "a request"
+    )[0]
+
+
+def shape(cluster, request):
+    (pod_set,) = request["spec"]["podSets"]
+    return pod_set["count"], cluster.get("PodTemplate", pod_set["podTemplateRef"]["name"])["template"]["spec"]
+
+
+def announce(cluster, request, *kinds):
+    conditions = [{"type": kind, "status": "True", "message": "out of stock"} for kind in kinds]
+    cluster.patch(
+        REQUESTS.kind, request["metadata"]["name"], {"status": {"conditions": conditions}}, "status"
+    )
+
+
+def wait_cleaned(cluster):
+    cluster.wait(lambda: not cluster.list(REQUESTS.kind) and not cluster.list("PodTemplate"), "the clean-up")
+
+
+def test_a_pool_at_zero_is_asked_for_the_whole_gang_and_revoking_it_stops_the_job(cluster, autoscaled):
+    cluster.create(builders.job("train", pods=3, queue="main", required=RACK, gpus=8, cpu=4, memory="2Gi"))
+    request = next_request(cluster)
+    count, pod = shape(cluster, request)
+    assert (count, pod["nodeSelector"]) == (3, {"test": cluster.prefix})
+    assert pod["containers"][0]["resources"]["requests"] == {GPU: "8", "cpu": "4", "memory": "2Gi"}
+    assert (
+        pod["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0]["topologyKey"]
+        == RACK
+    )
+    cluster.wait(lambda: is_true(cluster.workload("train"), "QuotaReserved"))
+    assert not cluster.list("Reservation")
+
+    announce(cluster, request, "Accepted")
+    wait_state(cluster, "train", "Pending", "has accepted")
+    nodes = cluster.add_nodes(per_rack=3)
+    announce(cluster, request, "Accepted", "Provisioned")
+    assert sorted(cluster.wait_running(3, job="train").values()) == nodes
+    assert {pod["metadata"]["annotations"][CONSUME] for pod in cluster.pods()} == {
+        request["metadata"]["name"]
+    }
+
+    cluster.create(builders.job("small", queue="main", gpus=0))
+    wait_state(cluster, "small", "Ready", "already there")
+    announce(cluster, request, "Provisioned", "CapacityRevoked")
+    wait_stopped(cluster, "train")
+    wait_cleaned(cluster)
+
+
+def test_the_nearest_domain_is_named_and_failures_and_deadlines_use_up_the_retries(cluster, autoscaled):
+    cluster.add_nodes(per_rack=1)
+    cluster.add_nodes(per_rack=2)
+    retries = {"backoffLimitCount": 1, "backoffBaseSeconds": 0}
+    cluster.patch("ProvisioningRequestConfig", "atomic", {"spec": {"retryStrategy": retries}})
+    cluster.create(builders.job("train", pods=3, queue="main", required=RACK, gpus=8))
+    first = next_request(cluster)
+    assert shape(cluster, first)[1]["nodeSelector"][RACK] == "r2"
+    announce(cluster, first, "Failed")
+    next_request(cluster, after=first)
+    cluster.patch("ProvisioningRequestConfig", "atomic", {"spec": {"deadlineSeconds": 2}})
+    wait_state(cluster, "train", "Rejected", "within 2 s; given up after 2 request(s)")
+    wait_cleaned(cluster)
+    assert not cluster.pods()
+
+
+def test_a_request_is_withdrawn_when_room_becomes_free(cluster, autoscaled):
+    cluster.add_nodes(per_rack=1)
+    cluster.create(builders.job("first", queue="main", gpus=8))
+    cluster.wait_running(1, job="first")
+    cluster.stays(lambda: not cluster.list(REQUESTS.kind), 1)
+    cluster.create(builders.job("second", queue="main", gpus=8))
+    next_request(cluster)
+    cluster.delete("Job", "first")
+    cluster.wait_running(1, job="second")
+    wait_cleaned(cluster)
