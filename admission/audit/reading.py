@@ -44,9 +44,9 @@ def read_log(path: Path, warn: Callable[[str], None]) -> Iterator[Decision]:
 def _read_file(path: Path, warn: Callable[[str], None]) -> Iterator[Decision]:
     with open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else path.open("rb") as raw:
         stream = io.BufferedReader(gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        # PowerShell's redirection, which is how a log is copied out of the Pod there, writes UTF-16.
-        encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
         try:
+            # PowerShell's redirection, which is how a log is copied out of the Pod there, writes UTF-16.
+            encoding = "utf-16" if stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
             with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as lines:
                 yield from _decisions(path, lines, warn)
         except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeError) as error:

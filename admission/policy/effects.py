@@ -15,7 +15,7 @@ class Ask(Struct, frozen=True):
 
 
 class Store(Struct, frozen=True):
-    """Write the Workload's status and `spec.active`, as `Engine.draft` then gives them; call `Engine.stored`."""
+    """Write the Workload's status and `spec.active` as `Engine.draft` gives them; call `Engine.stored`."""
 
     uid: str
     urgent: bool = True

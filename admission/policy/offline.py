@@ -173,7 +173,9 @@ class Offline:
             return
         if facts.running_attempt != run.attempt and uid in self._run_seconds:
             self._endings.set(uid, self.now + self._run_seconds[uid])
-        if (facts.running_attempt, facts.pods_by_role) != (run.attempt, run.counts):
+        if facts.running_attempt != run.attempt or (
+            facts.pods_by_role != run.counts and not facts.reclaimable
+        ):
             pods = sum(run.counts.values())
             facts = replace(facts, running_attempt=run.attempt, pods=pods, pods_by_role=run.counts)
             self.engine.report_run(uid, replace(facts, bound=True, ready=True), self.now)

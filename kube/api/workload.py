@@ -236,7 +236,7 @@ class WorkloadStatus(Part):
     queued_at: Time | None = None
     """Its place in time, once a retry has moved that from its creation."""
     waiting_since: Time | None = None
-    """When it last stopped running or was reactivated. The maximum wait counts from here, or from creation."""
+    """When it last stopped running or was reactivated. The maximum wait counts from here, if set."""
     wait_alerted: bool = False
     last_preempted_at: Time | None = None
     notice: Annotated[Notice | None, OPAQUE] = None

@@ -11,7 +11,7 @@ CAUSES = {
     "Deactivated": lambda world: world.set_active("a", False),
     "ClusterQueueStopped": lambda world: world.configure(config(stopPolicy="HoldAndDrain")),
     "LocalQueueStopped": lambda world: world.configure(config(local={"stopPolicy": "HoldAndDrain"})),
-    "QuotaLowered": lambda world: world.configure(config(gpus=8)),
+    "QuotaLowered": lambda world: (world.configure(config(gpus=8)), world.advance(5)),
 }
 
 

@@ -39,6 +39,8 @@ def adopt(books: Books, stored: Workload, now: float) -> Job:
     job.opened = {entry.name: entry.version for entry in status.admission_checks}
     job.finished = job.has(FINISHED)
     job.evicting = bool(status.evictions)
+    if job.has(DEACTIVATION_TARGET):
+        books.store(job)
     if status.admission and job.has(QUOTA_RESERVED):
         _adopt_admission(books, job, now)
     elif job.finished:
