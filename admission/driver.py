@@ -29,7 +29,7 @@ class Driver:
     def __init__(self, engine: Engine, extender: Extender, on_effect: Callable[[Effect], None]) -> None:
         self.engine = engine
         self.in_cycle = False
-        self.after_cycle: list[Callable[[], None]] = []
+        self.after_turn: list[Callable[[], None]] = []
         self._extender = extender
         self._on_effect = on_effect
         self._held_back: deque[News] = deque()
@@ -62,6 +62,8 @@ class Driver:
             while True:
                 self._wake.clear()
                 self._drain()
+                for listener in self.after_turn:
+                    listener()
                 due = self.engine.next_wake()
                 if due is not None and due <= time.time():
                     await self._cycle()
@@ -82,8 +84,6 @@ class Driver:
         self.in_cycle = False
         while self._held_back:
             self.tell(self._held_back.popleft())
-        for listener in self.after_cycle:
-            listener()
 
     def _drain(self) -> None:
         for effect in self.engine.drain():

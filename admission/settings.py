@@ -12,7 +12,7 @@ from kube.settings_model import Section
 class JobSettings(Section):
     kinds: list[KindDescription] = []
     """Further kinds of job, or replacements for the shipped descriptions."""
-    max_gang_size: int = Field(16384, ge=1)
+    max_gang_size: int = Field(8192, ge=1, le=8192)
     """A job with more pods is refused."""
     gate_above: int = Field(128, ge=0)
     """The pods of a larger gang stay gated until enough of them exist."""

@@ -98,7 +98,7 @@ class Term:
                 await checks_synced()
                 self._configure()
                 self._driver.tell(self._engine.restored)
-                self._driver.after_cycle.append(self._publisher.collect)
+                self._driver.after_turn.append(self._publisher.collect)
                 for part in (self._driver, self._capacity, self._workloads.writes, self._jobs.queue):
                     tasks.create_task(part.run())
                 tasks.create_task(self._publisher.statuses.run())

@@ -10,7 +10,7 @@ extender:
 admission:
   leaseSeconds: 15
   jobs:
-    maxGangSize: 16384
+    maxGangSize: 8192
     # The pods of a larger gang stay gated until enough of them exist.
     gateAbove: 128
     # Further kinds of job, each described by the paths of its fields.

@@ -76,7 +76,7 @@ def test_a_mistake_is_refused_at_submission(cluster):
     for wrong, message in (
         (job("a", queue="main", required="not a key"), "must be a node label key"),
         (job("b", queue="main", nodeName="n1"), "nodeName would bypass"),
-        (job("c", queue="main", pods=20_000), "at most 16384"),
+        (job("c", queue="main", pods=20_000), "at most 8192"),
         (job("d", labels={keys.QUEUE_NAME: ""}), "must name a LocalQueue"),
     ):
         with refused(message):
