@@ -30,7 +30,7 @@ def objection(state: State, job: Job, now: float) -> str | None:
         if shortage := _overdraft(queue, slot):
             return _lowered(shortage)
     plan = job.entry.plan
-    if plan and job.entry.started_at is None:
+    if plan and job.entry.facts.running_attempt is None:
         nodes = {node for role in plan.nodes.values() for node in role}
         for cause, closed in avoided_nodes(state, job, now).items():
             if lost := sorted(nodes.intersection(closed)):
