@@ -1,0 +1,57 @@
+"""Dead nodes, `muster release`, and work that must not run twice."""
+
+from kube import keys
+from tests.e2e.admission.steps import set_active, wait_attempt, wait_reason
+from tests.e2e.lifecycle.support import FRAGILE, audit, wait_inactive
+from tests.harness.builders import job
+
+
+def test_the_next_attempt_waits_for_stuck_pods_until_an_operator_gives_them_up(cluster):
+    cluster.add_nodes(per_rack=3)
+    cluster.add_queue(lifecycle={"lostNodeGraceSeconds": 1, "backoffBaseSeconds": 0})
+    cluster.create(job("train", pods=2, gpus=8, queue="main", spec=FRAGILE))
+    stuck, node = next(iter(cluster.wait_running(2, job="train").items()))
+    cluster.set_ready(node, False)
+    wait_reason(cluster, "train", "muster release --force", "PodsReady")
+
+    release = ("release", "job/train", "-n", cluster.namespace)
+    unforced = cluster.muster(*release, check=False)
+    assert (unforced.returncode, f"members on {node}" in unforced.stderr) == (1, True)
+    assert [pod["metadata"]["name"] for pod in cluster.pods("train")] == [stuck]
+
+    assert "1 pod removed" in cluster.muster(*release, "--force", "--reason", "powered off").stdout
+    assert node not in wait_attempt(cluster, "train", 2, 2).values()
+    assert not cluster.get("Job", "train")["status"].get("failed")
+    (forced,) = audit(cluster, "train", "-n", cluster.namespace, "--action", "ForceReleased")
+    assert forced["actor"] not in ("muster", "user", "")
+    assert forced["message"].endswith("powered off")
+
+
+def test_work_without_recovery_waits_for_its_owner(cluster):
+    cluster.add_nodes(per_rack=3)
+    cluster.add_queue()
+    cluster.create(job("train", pods=2, gpus=8, queue="main", annotations={keys.RECOVERY: "none"}))
+    cluster.delete("Node", next(iter(cluster.wait_running(2, job="train").values())))
+    wait_inactive(cluster, "train")
+    wait_reason(cluster, "train", "DeactivatedDueToRecoveryNone", "Requeued")
+    cluster.wait(lambda: not cluster.list("Reservation") and not cluster.pods("train"))
+    set_active(cluster, "train", True)
+    cluster.wait_running(2, job="train")
+
+
+def test_a_node_on_which_members_keep_failing_is_quarantined_until_released(cluster):
+    (node,) = cluster.add_nodes(per_rack=1)
+    cluster.add_queue()
+    other = cluster.add_namespace(cluster.name("other"))
+    other.create(cluster.get("LocalQueue", "main") | {"metadata": {"name": "main"}})
+    failing = {"muster.dev/sandbox-exit-code": "1"}
+    for number, team in enumerate((cluster, cluster, other)):
+        team.create(job(f"j{number}", queue="main", pod_annotations=failing, spec=FRAGILE))
+    assert "3 jobs" in cluster.wait(lambda: cluster.get("NodeQuarantine", node))["spec"]["reason"]
+
+    cluster.create(job("sound", queue="main"))
+    wait_reason(cluster, "sound", "quarantine")
+    cluster.muster("release", f"node/{node}")
+    cluster.wait_running(1, job="sound")
+    logged = audit(cluster, f"node/{node}", "--log", cluster.sandbox.dir / "audit")
+    assert [item["action"] for item in logged] == ["Quarantined", "QuarantineLifted"]
