@@ -133,7 +133,7 @@ def _stranded(crew: Crew, hold: Hold) -> str:
         named = member.pod.pending.named_nodes if member.pod.pending else None
         for role in seating.roles_for(hold, member.pod) if named is not None else ():
             if named is not None and hold.empty[role.name] and named.isdisjoint(hold.plan.nodes[role.name]):
-                return f"pod {member.pod.name} is tied to a node where its place was lost"
+                return f"pod {member.pod.name} is tied to a node that lost its place"
     return ""
 
 
@@ -158,7 +158,7 @@ def _watch_deadline(
 ) -> None:
     counts, short = barrier.tally(hold, ledger.cluster), 0
     for index, stage in enumerate(barrier.stages(hold.gang)):
-        # A queued job's controller decides which pods should exist once it runs, and when a later stage begins.
+        # Once a queued job runs, its controller decides which pods exist and when a stage begins.
         expected = hold.standalone or (index == 0 and not hold.was_whole)
         waits = any(counts.seated[role.name] > counts.bound[role.name] for role in stage)
         blocked = any(seat.obstacle and not seat.finished for role in stage for seat in hold.seats[role.name])

@@ -1,0 +1,34 @@
+"""A ledger from API objects as they were listed or saved, for tools that look without leading."""
+
+from collections.abc import Iterable
+
+from extender.core.ledger import Ledger
+from extender.core.pods import pod_of
+from extender.core.seating import Volumes, no_volumes
+from extender.core.state import Hold
+from kube.api.meta import decode
+from kube.api.reservation import Reservation
+from kube.nodes import node_of
+from kube.resources import Json
+
+
+def ledger_of(
+    nodes: Iterable[Json],
+    pods: Iterable[Json],
+    reservations: Iterable[Json] = (),
+    namespaces: Iterable[Json] = (),
+    volumes: Volumes = no_volumes,
+) -> Ledger:
+    """Its `cluster` is what the extender would plan on."""
+    ledger = Ledger(volumes=volumes)
+    for raw in namespaces:
+        ledger.cluster.set_namespace(raw["metadata"]["name"], raw["metadata"].get("labels") or {})
+    for raw in nodes:
+        ledger.set_node(node_of(raw))
+    for raw in pods:
+        ledger.observe(pod_of(raw), 0.0)
+    for raw in reservations:
+        hold = Hold.restored(decode(raw, Reservation))
+        if ledger.crew(hold.key).hold is None:
+            ledger.add_hold(hold)
+    return ledger
