@@ -1,0 +1,174 @@
+"""Muster against best-fit on two public traces: Philly replayed, and Alibaba's pods packed.
+
+    python -m benchmarks.traces FOLDER [--only philly|alibaba]
+
+FOLDER holds trace_job_Philly_MIX1.csv (S-Lab-System-Group/ChronusArtifact), and
+openb_node_list_all_node.csv and openb_pod_list_default.csv (alibaba/clusterdata, cluster-trace-gpu-v2023).
+The exit status is 1 if a target that must be reached is missed.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from pathlib import Path
+from random import Random
+
+from muster.simulate.baselines import PLANNERS
+from muster.simulate.choices import Placement, Policy, Settings, System
+from muster.simulate.comparison import compare
+from muster.simulate.experiment import design
+from muster.simulate.figures import Result
+from muster.simulate.formats.detect import read_trace
+from muster.simulate.machines import GPU_MODEL, LEVELS, Machines, read_machines, uniform
+from muster.simulate.trace import GPU, Job
+from muster.tables import TableError
+from placement.cluster import Cluster
+from placement.constraints import Constraints, NodeSelectorTerm, Requirement
+from placement.desk import Desk
+from placement.model import Gang, Role
+from placement.outcome import Placed
+from placement.protocol import GangRef, Reserve
+
+MUSTER = System(Policy.FAIR, Placement.MUSTER)
+BASELINE = System(Policy.FIFO, Placement.BEST_FIT)
+RACK_NODES = 16
+OFFERED = 1.3
+
+
+def verdict(figure: str, must: bool, aim: bool) -> bool:
+    print(
+        f"{figure}\n    must reach: {'met' if must else 'MISSED'}; aim: {'met' if must and aim else 'missed'}"
+    )
+    return must
+
+
+def philly(folder: Path, jobs: int | None, settings: Settings) -> bool:
+    began = time.perf_counter()
+    trace = read_trace(folder / "trace_job_Philly_MIX1.csv").first(jobs)
+    experiment = design(trace, uniform(1024, 8, RACK_NODES), settings)
+    (ours,) = compare(experiment, [MUSTER]).results
+    seconds = time.perf_counter() - began
+    print("Philly", *experiment.assumptions, sep="\n  - ")
+    _describe(ours)
+    (theirs,) = compare(experiment, [BASELINE]).results
+    _describe(theirs)
+    sound = ours.finished_jobs == len(experiment.jobs) and not ours.duplicate_runs + ours.overcommitted_pods
+    large = _ratio(ours.large_gang_wait.p95, theirs.large_gang_wait.p95)
+    small = _ratio(ours.small_job_wait.p95, theirs.small_job_wait.p95)
+    points = 100 * (ours.allocation - theirs.allocation)
+    quick = verdict(
+        f"Philly trace, {len(experiment.jobs):,} jobs on 1,024 GPUs: {seconds:.1f} s, reading included"
+        " (must 120 s, aim 20 s)",
+        sound and seconds <= 120,
+        seconds <= 20,
+    )
+    prompt = verdict(
+        f"p95 wait of gangs of 16 GPUs or more: {large:.2f} x the baseline's (must 0.5, aim 0.2);"
+        f" allocation {points:+.1f} points (must -2); small jobs' p95 {small:.2f} x (must 1.5, aim 1)",
+        sound and large <= 0.5 and points >= -2 and small <= 1.5,
+        large <= 0.2 and small <= 1,
+    )
+    return quick and prompt
+
+
+def _ratio(ours: float | None, theirs: float | None) -> float:
+    if not theirs:
+        return float("inf") if ours else 1.0
+    return (ours or 0) / theirs
+
+
+def _describe(result: Result) -> None:
+    large, small = result.large_gang_wait, result.small_job_wait
+    print(
+        f"  {result.system.label}: large gangs p50 {large.p50 or 0:,.0f} s, p95 {large.p95 or 0:,.0f} s;"
+        f" small jobs p50 {small.p50 or 0:,.0f} s, p95 {small.p95 or 0:,.0f} s; allocation"
+        f" {result.allocation:.1%}; throughput {result.throughput:.1%}; {result.preemptions:,} preemptions;"
+        f" {result.finished_jobs:,} finished; {result.cpu_seconds:.1f} s of CPU",
+        flush=True,
+    )
+
+
+def alibaba(folder: Path, seeds: int) -> bool:
+    machines = read_machines(folder / "openb_node_list_all_node.csv", RACK_NODES)
+    trace = read_trace(folder / "openb_pod_list_default.csv")
+    total = machines.total(GPU)
+    print(
+        "Alibaba",
+        *machines.assumptions,
+        "Shares of a GPU are rounded up. Pods are drawn in random order, the list being shuffled again"
+        f" when it runs out, until they ask for {OFFERED:.0%} of the GPUs. None leaves, and one that does"
+        " not fit is dropped.",
+        sep="\n  - ",
+    )
+    ours, theirs = [], []
+    for seed in range(1, seeds + 1):
+        pods = _offer(trace.jobs, OFFERED * total, Random(seed))
+        ours.append(total - _pack(machines, pods, Placement.MUSTER))
+        theirs.append(total - _pack(machines, pods, Placement.BEST_FIT))
+        print(f"  seed {seed}: {ours[-1]} GPUs stranded by Muster, {theirs[-1]} by best-fit", flush=True)
+    mean, baseline = statistics.mean(ours), statistics.mean(theirs)
+    return verdict(
+        f"Alibaba pods, mean of {seeds} seeds: {total - mean:,.1f} GPUs allocated against best-fit's"
+        f" {total - baseline:,.1f} (must be more); {_ratio(mean, baseline):.2f} x its stranded GPUs (aim"
+        " 0.5)",
+        mean < baseline,
+        mean <= baseline / 2,
+    )
+
+
+def _offer(pods: list[Job], gpus: float, random: Random) -> list[Job]:
+    offered: list[Job] = []
+    while True:
+        for pod in random.sample(pods, len(pods)):
+            gpus -= pod.gpus
+            if gpus < 0:
+                return offered
+            offered.append(pod)
+
+
+def _pack(machines: Machines, pods: list[Job], placement: Placement) -> int:
+    """The GPUs that end up allocated."""
+    cluster = Cluster()
+    for node in machines.nodes:
+        cluster.set_node(node)
+    desk, allocated = Desk(cluster, PLANNERS[placement]), 0
+    for index, pod in enumerate(pods):
+        models = (
+            (NodeSelectorTerm((Requirement(GPU_MODEL, "In", pod.gpu_models),)),) if pod.gpu_models else ()
+        )
+        role = Role("pod", 1, pod.members[0].requests, constraints=Constraints(node_affinity=models))
+        ref = GangRef(str(index), 1)
+        if isinstance(desk.answer(Reserve(ref, Gang((role,), levels=LEVELS)), 0), Placed):
+            allocated += pod.gpus
+    return allocated
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=("philly", "alibaba"))
+    parser.add_argument(
+        "--seeds", type=int, default=5, choices=range(1, 101), metavar="N", help="for Alibaba"
+    )
+    varied = parser.add_argument_group("variations of Philly, to which the targets do not refer")
+    varied.add_argument("--jobs", type=int, help="replay only the first jobs")
+    varied.add_argument("--declare", type=float, help="jobs declare this multiple of their run time")
+    varied.add_argument("--preemption", action="store_true")
+    options = parser.parse_args()
+    met = []
+    try:
+        if options.only != "alibaba":
+            settings = Settings(declare=options.declare, preemption=options.preemption)
+            met.append(philly(options.folder, options.jobs, settings))
+        if options.only != "philly":
+            met.append(alibaba(options.folder, options.seeds))
+    except (OSError, TableError) as error:
+        parser.error(str(error))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

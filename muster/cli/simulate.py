@@ -1,0 +1,164 @@
+"""`muster simulate`: replays a trace under several policies and placements, and compares them."""
+
+import io
+import itertools
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from muster.cli.common import Format, OutputOption, fail, reporting
+from muster.simulate.choices import Placement, Policy, Scenario, Settings, System
+from muster.simulate.formats.times import TimeStyle
+from muster.simulate.trace import SimulationError
+from muster.tables import TableError
+
+if TYPE_CHECKING:
+    from muster.simulate.experiment import Experiment
+    from muster.simulate.figures import Report
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def simulate(
+    trace: Annotated[
+        Path | None,
+        typer.Argument(help="A plain, Philly, Alibaba or sacct file. Without one, jobs are generated."),
+    ] = None,
+    scenario: Annotated[Scenario, typer.Option(help="What happens besides the trace.")] = Scenario.STEADY,
+    policy: Annotated[list[Policy] | None, typer.Option(help="May be repeated. Default: all.")] = None,
+    placement: Annotated[list[Placement] | None, typer.Option(help="May be repeated. Default: all.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=1, max=10**6, help="In the cluster. Default: 256.")] = None,
+    node_gpus: Annotated[int | None, typer.Option(min=1, max=1024, help="In one node. Default: 8.")] = None,
+    rack_nodes: Annotated[int, typer.Option(min=1, help="Nodes in one rack.")] = 16,
+    nodes: Annotated[Path | None, typer.Option(help="A list of nodes, in place of uniform ones.")] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, help="Replay only the first jobs, or generate this many (default 400)."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For generated jobs and lost nodes.")] = 1,
+    weight: Annotated[
+        list[str] | None, typer.Option(metavar="TENANT=N", help="A tenant's weight and part of the quota.")
+    ] = None,
+    preemption: Annotated[bool, typer.Option("--preemption", help="Let queues preempt and reclaim.")] = False,
+    reserve_after: Annotated[
+        int, typer.Option(min=0, max=10**9, help="Seconds after which fair gathers room for a blocked gang.")
+    ] = 600,
+    declare: Annotated[
+        float | None,
+        typer.Option(min=1, max=1000, help="Jobs with no time limit declare this times their run time."),
+    ] = None,
+    rack_penalty: Annotated[
+        float,
+        typer.Option(min=0, max=100, help="The added run time if all of a job's rank pairs crossed racks."),
+    ] = 0.3,
+    checkpoint_every: Annotated[int, typer.Option(min=1, help="Seconds between checkpoints.")] = 600,
+    node_losses: Annotated[
+        int | None, typer.Option(min=0, help="Nodes that a scenario loses. Default: a fifth, and at least 3.")
+    ] = None,
+    times: Annotated[
+        TimeStyle | None, typer.Option(help="How to read times that could mean two things.")
+    ] = None,
+    output: OutputOption = Format.TABLE,
+    json: Annotated[Path | None, typer.Option(help="Also write the figures to this file.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Also write a report with plots to this file.")] = None,
+) -> None:
+    """Replay a trace through Muster's own policy and placement code on virtual time."""
+    from muster.simulate.experiment import design
+    from muster.simulate.formats.detect import read_trace
+    from muster.simulate.generator import generate
+    from muster.simulate.machines import read_machines, uniform
+
+    if nodes and (gpus or node_gpus):
+        fail("--nodes describes the whole cluster, so it cannot go with --gpus or --node-gpus", 2)
+    if node_losses is not None and scenario not in (Scenario.NODE_LOSS, Scenario.CHECKPOINT_RECOVERY):
+        fail("--node-losses needs --scenario node-loss or checkpoint-recovery", 2)
+    if math.isnan(rack_penalty + (declare or 0)):
+        fail("--rack-penalty and --declare must be numbers", 2)
+    _check_targets([path for path in (json, html) if path], [path for path in (trace, nodes) if path])
+    weights = dict(map(_weight, weight or ()))
+    settings = Settings(
+        scenario,
+        seed,
+        weights,
+        preemption,
+        reserve_after,
+        rack_penalty,
+        checkpoint_every,
+        declare,
+        node_losses,
+    )
+    systems = [
+        System(*pair) for pair in dict.fromkeys(itertools.product(policy or Policy, placement or Placement))
+    ]
+    with reporting(TableError, SimulationError):
+        machines = (
+            read_machines(nodes, rack_nodes) if nodes else uniform(gpus or 256, node_gpus or 8, rack_nodes)
+        )
+        work = (
+            read_trace(trace, machines.node_gpus, times) if trace else generate(machines, jobs or 400, seed)
+        )
+        report = _compare_with_progress(design(work.first(jobs), machines, settings), systems)
+        _publish(report, output, json, html)
+
+
+def _weight(text: str) -> tuple[str, float]:
+    tenant, _, number = text.rpartition("=")
+    try:
+        value = float(number)
+    except ValueError:
+        value = math.nan
+    if not (tenant and 0.001 <= value <= 10**6):
+        fail(f"--weight is {text!r}; write TENANT=N, with N from 0.001 to 1,000,000", 2)
+    return tenant, value
+
+
+def _check_targets(targets: list[Path], sources: list[Path]) -> None:
+    """Refuses now what would otherwise fail, or destroy an input, after a long run."""
+    taken = {path.resolve() for path in sources}
+    for target in targets:
+        if target.resolve() in taken:
+            fail(f"{target} is already an input or an output of this run", 2)
+        if target.is_dir() or not target.parent.is_dir():
+            fail(f"{target} must name a file in a folder that exists", 2)
+        taken.add(target.resolve())
+
+
+def _compare_with_progress(experiment: "Experiment", systems: list[System]) -> "Report":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from muster.simulate.comparison import compare
+
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task(systems[0].label, total=len(experiment.jobs) * len(systems))
+        return compare(
+            experiment, systems, lambda system: bar.update(task, advance=1, description=system.label)
+        )
+
+
+def _publish(report: "Report", output: Format, json: Path | None, html: Path | None) -> None:
+    from rich.console import Console
+
+    from muster.simulate.report import page, terminal
+
+    document = msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
+    try:
+        if json:
+            json.write_text(document, encoding="utf-8")
+        if html:
+            html.write_text(page.render(report), encoding="utf-8")
+    finally:  # a full disk does not lose the figures
+        if output is Format.JSON:
+            sys.stdout.buffer.write(document.encode())
+        else:
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")  # names that the locale cannot spell
+            terminal.show(report, Console())

@@ -1,0 +1,1 @@
+"""Replays a trace through the production policy and placement code on virtual time."""

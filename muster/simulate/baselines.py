@@ -1,0 +1,124 @@
+"""First-fit and best-fit: the planners that Muster's placement is compared with.
+
+Both place one pod at a time, largest first, and never undo a choice. They keep hard constraints, a required
+rack included, and ignore a preferred one. Victims are taken cheapest first, and needless ones given back.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from muster.simulate.choices import Placement
+from muster.simulate.trace import GPU
+from placement import planner
+from placement.cluster import Cluster
+from placement.eligibility import eligibility
+from placement.inventory import Ints, Inventory, Mask
+from placement.layout import record
+from placement.model import CPU, MEMORY, PODS, Gang, Role
+from placement.outcome import Budget, NoFit, Outcome, Placed, Plan
+from placement.planner import Planner
+from placement.protocol import Bound, Victim
+from placement.shape import shape_of
+from placement.topology import partition
+
+Chooser = Callable[[Inventory, Ints, Ints], int]
+"""Picks one of the rows on which a pod fits, given the free amounts."""
+
+_MISS = NoFit("Fragmentation", "placing one pod at a time found no room")
+
+
+@dataclass(frozen=True)
+class Greedy:
+    choose: Chooser
+
+    def __call__(
+        self,
+        cluster: Cluster,
+        gang: Gang,
+        budget: Budget = Budget(),
+        victims: Sequence[Victim] = (),
+        bounds: Sequence[Bound] = (),
+    ) -> Outcome:
+        def without(leaving: list[Victim]) -> Plan | None:
+            if any(
+                bound.at_least is not None and _weight(bound, leaving) < bound.at_least for bound in bounds
+            ):
+                return None
+            keys = [resident.key for victim in leaving for resident in cluster.residents_of(victim.owner)]
+            return self._place(cluster.without(keys) if keys else cluster, gang)
+
+        def allowed(leaving: list[Victim]) -> bool:
+            return all(bound.at_most is None or _weight(bound, leaving) <= bound.at_most for bound in bounds)
+
+        chosen: list[Victim] = []
+        plan = without(chosen)
+        for victim in sorted(victims, key=lambda victim: (victim.priority, victim.cost)):
+            if plan is None and allowed([*chosen, victim]):
+                chosen.append(victim)
+                plan = without(chosen)
+        if plan is None:
+            return _MISS
+        for victim in reversed(chosen[:-1]):
+            fewer = [other for other in chosen if other is not victim]
+            if allowed(fewer) and (smaller := without(fewer)):
+                chosen, plan = fewer, smaller
+        return Placed(plan, victims=tuple(victim.id for victim in chosen))
+
+    def _place(self, cluster: Cluster, gang: Gang) -> Plan | None:
+        inventory, free = cluster.arrays()
+        usable = ~inventory.mask_of(name for names in gang.avoid.values() for name in names)
+        scopes = [usable]
+        if gang.topology.required:
+            racks = partition(inventory, (gang.topology.required,))
+            scopes = [usable & (racks.ids == rack) for rack in range(racks.size)]
+        for scope in scopes:
+            if (nodes := self._fill(inventory, free.copy(), scope, gang)) is not None:
+                return record(shape_of(inventory, gang), nodes)
+        return None
+
+    def _fill(
+        self, inventory: Inventory, free: Ints, scope: Mask, gang: Gang
+    ) -> dict[str, tuple[str, ...]] | None:
+        nodes: dict[str, list[str]] = {role.name: [] for role in gang.roles}
+        for role in sorted(gang.roles, key=_size, reverse=True):
+            allowed = scope & eligibility(inventory, role.constraints).allowed
+            need = np.zeros((len(free), 1), np.int64)
+            for resource, amount in {**role.requests, PODS: 1}.items():
+                need[inventory.line.get(resource, -1)] += amount
+            for _ in range(role.count):
+                rows = np.flatnonzero(allowed & (free >= need).all(axis=0))
+                if not len(rows):
+                    return None
+                row = self.choose(inventory, free, rows)
+                free[:, row] -= need[:, 0]
+                nodes[role.name].append(inventory.names[row])
+        return {role: tuple(names) for role, names in nodes.items()}
+
+
+def _weight(bound: Bound, victims: list[Victim]) -> int:
+    return sum(bound.weights.get(victim.id, 0) for victim in victims)
+
+
+def _size(role: Role) -> tuple[int, ...]:
+    return tuple(role.requests.get(resource, 0) for resource in (GPU, CPU, MEMORY))
+
+
+def _first(inventory: Inventory, free: Ints, rows: Ints) -> int:
+    return int(rows[0])
+
+
+def _tightest(inventory: Inventory, free: Ints, rows: Ints) -> int:
+    """The node with the fewest free GPUs, then CPUs, then memory."""
+    for resource in (GPU, CPU, MEMORY):
+        left = free[inventory.line.get(resource, -1), rows]
+        rows = rows[left == left.min()]
+    return int(rows[0])
+
+
+PLANNERS: dict[Placement, Planner] = {
+    Placement.FIRST_FIT: Greedy(_first),
+    Placement.BEST_FIT: Greedy(_tightest),
+    Placement.MUSTER: planner.plan,
+}

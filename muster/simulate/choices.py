@@ -1,0 +1,52 @@
+"""What a user can choose about a simulation. Light to import, so that the command's help is quick."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Policy(StrEnum):
+    FIFO = "fifo"
+    PRIORITY = "priority"
+    FAIR = "fair"
+
+
+class Placement(StrEnum):
+    FIRST_FIT = "first-fit"
+    BEST_FIT = "best-fit"
+    MUSTER = "muster"
+
+
+class Scenario(StrEnum):
+    STEADY = "steady"
+    SATURATING_TENANT = "saturating-tenant"
+    NODE_LOSS = "node-loss"
+    CHECKPOINT_RECOVERY = "checkpoint-recovery"
+    POLICY_CHANGE = "policy-change"
+
+
+class System(Struct, frozen=True):
+    """One of the schedulers that are compared."""
+
+    policy: Policy
+    placement: Placement
+
+    @property
+    def label(self) -> str:
+        return f"{self.policy} + {self.placement}"
+
+
+class Settings(Struct, frozen=True):
+    """What all the compared systems share."""
+
+    scenario: Scenario = Scenario.STEADY
+    seed: int = 1
+    weights: dict[str, float] = {}
+    """By tenant; 1 where none is given."""
+    preemption: bool = False
+    reserve_after: int = 600
+    rack_penalty: float = 0.3
+    checkpoint_every: int = 600
+    declare: float | None = None
+    """Jobs with no time limit declare this multiple of their run time."""
+    node_losses: int | None = None

@@ -1,0 +1,199 @@
+"""Turns a trace, a cluster and a scenario into the one experiment that every compared system is given."""
+
+import math
+from random import Random
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from muster.simulate import slowdown
+from muster.simulate.choices import Scenario, Settings
+from muster.simulate.machines import GPU_MODEL, Machines
+from muster.simulate.trace import GPU, Job, Members, SimulationError, Trace, counted
+
+FENCE_SECONDS = 600
+REPAIR_SECONDS = 3600
+SAVE_SECONDS = 30
+FLOODING_TENANT = "flood"
+MOST_FLOOD_JOBS = 5000
+WEIGHT_FACTOR = 4
+
+
+class Outage(Struct, frozen=True):
+    at: float
+    node: str
+
+
+class Reweighing(Struct, frozen=True):
+    at: float
+    weights: dict[str, float]
+
+
+class Experiment(Struct):
+    source: str
+    machines: Machines
+    settings: Settings
+    jobs: list[Job]
+    weights: dict[str, float]
+    """Of every tenant."""
+    window: float
+    """Time averages cover this many seconds from the start, the same for every system."""
+    assumptions: list[str]
+    outages: list[Outage] = []
+    reweighing: Reweighing | None = None
+
+
+def design(trace: Trace, machines: Machines, settings: Settings) -> Experiment:
+    if unknown := sorted(set(settings.weights) - set(trace.tenants)):
+        raise SimulationError(
+            f"there is no tenant {unknown[0]!r}; the trace has {', '.join(trace.tenants[:20])}"
+        )
+    assumptions = [*trace.assumptions, *machines.assumptions]
+    jobs = _declaring(_possible(trace.jobs, machines, assumptions), settings.declare, assumptions)
+    work = sum(job.gpus * job.duration for job in jobs)
+    window = max(jobs[-1].submit, work / machines.total(GPU), 1.0)
+    weights = {tenant: settings.weights.get(tenant, 1.0) for tenant in sorted({job.tenant for job in jobs})}
+    experiment = Experiment(trace.source, machines, settings, jobs, weights, window, assumptions)
+    for step in _SCENARIOS[settings.scenario]:
+        step(experiment)
+    assumptions += _ground_rules(experiment)
+    return experiment
+
+
+def _possible(jobs: list[Job], machines: Machines, assumptions: list[str]) -> list[Job]:
+    """Leaves out jobs that plainly exceed the empty cluster, which would only blur the waits."""
+    kinds = {
+        (node.labels.get(GPU_MODEL), *node.allocatable.items()): node for node in machines.nodes
+    }.values()
+    cluster_gpus, rack_gpus = machines.total(GPU), machines.rack_gpus
+
+    def has_node(job: Job, role: Members) -> bool:
+        return any(
+            all(node.allocatable.get(resource, 0) >= amount for resource, amount in role.requests.items())
+            for node in kinds
+            if not (job.gpu_models and role.gpus) or node.labels.get(GPU_MODEL) in job.gpu_models
+        )
+
+    possible: list[Job] = []
+    oversized: list[Job] = []
+    for job in jobs:
+        fits = job.gpus <= (rack_gpus if job.one_rack else cluster_gpus)
+        (possible if fits and all(has_node(job, role) for role in job.members) else oversized).append(job)
+    if not possible:
+        raise SimulationError(
+            "no job fits the empty cluster; describe yours with --gpus, --node-gpus or --nodes"
+        )
+    if oversized:
+        assumptions.append(
+            "Left out because no node, rack or the cluster could hold them:"
+            f" {counted(len(oversized), 'job')}, such as {oversized[0].name}."
+        )
+    return possible
+
+
+def _declaring(jobs: list[Job], factor: float | None, assumptions: list[str]) -> list[Job]:
+    silent = sum(not job.time_limit for job in jobs)
+    if silent and factor is None:
+        assumptions.append(
+            f"Declaring no run time, so that the policy cannot foresee their end: {counted(silent, 'job')}."
+        )
+    if not silent or factor is None:
+        return jobs
+    assumptions.append(f"Declaring {factor:g} times their true run time: {counted(silent, 'job')}.")
+    return [replace(job, time_limit=job.time_limit or factor * job.duration) for job in jobs]
+
+
+def _flood(experiment: Experiment) -> None:
+    tenant = FLOODING_TENANT
+    while tenant in experiment.weights:
+        tenant += "+"
+    machines, window = experiment.machines, experiment.window
+    size = max(1, machines.node_gpus // 2)
+    work = 1.5 * window * machines.total(GPU)
+    duration = math.ceil(max(min(3600, window / 8), work / size / MOST_FLOOD_JOBS))
+    count = math.ceil(work / size / duration)
+    flood = [
+        Job(f"flood-{index}", tenant, 0, duration, (Members("worker", 1, size),), time_limit=2 * duration)
+        for index in range(count)
+    ]
+    experiment.jobs = flood + [job for position, job in enumerate(experiment.jobs) if position % 2 == 0]
+    experiment.weights = {
+        name: experiment.weights.get(name, 1.0) for name in sorted({job.tenant for job in experiment.jobs})
+    }
+    experiment.assumptions.append(
+        f"Scenario: the trace's tenants submit only every second job, and the tenant {tenant} submits"
+        f" {counted(count, 'job')} of {counted(size, 'GPU')} and {duration:,} s at the start: 1.5 times"
+        " what the cluster can do in the window."
+    )
+
+
+def _lose_nodes(experiment: Experiment) -> None:
+    random = Random(experiment.settings.seed)
+    names = [node.name for node in experiment.machines.nodes if GPU in node.allocatable]
+    asked = experiment.settings.node_losses
+    count = min(len(names), max(3, len(names) // 5) if asked is None else asked)
+    experiment.outages = [
+        Outage(round(random.uniform(0.05, 1) * experiment.window), name)
+        for name in random.sample(names, count)
+    ]
+    experiment.assumptions.append(
+        f"Scenario: falling silent at random times: {counted(count, 'node')}. Their gangs stall at once and"
+        f" restart whole. Pods on such a node run on until it is fenced after {FENCE_SECONDS} s; it is back"
+        f" after {REPAIR_SECONDS:,} s."
+    )
+
+
+def _checkpoint_all(experiment: Experiment) -> None:
+    experiment.jobs = [
+        job if job.recovery == "none" else replace(job, recovery="checkpoint") for job in experiment.jobs
+    ]
+    experiment.settings = replace(experiment.settings, preemption=True)
+    experiment.assumptions.append(
+        "Scenario: every job that may be rerun writes checkpoints, and preemption is on."
+    )
+
+
+def _reweigh(experiment: Experiment) -> None:
+    experiment.jobs = [replace(job, submit=job.submit / 2) for job in experiment.jobs]
+    tenant, at = next(iter(experiment.weights)), round(experiment.window / 4)
+    experiment.reweighing = Reweighing(
+        at, experiment.weights | {tenant: WEIGHT_FACTOR * experiment.weights[tenant]}
+    )
+    experiment.assumptions.append(
+        f"Scenario: jobs arrive twice as fast as in the trace. After {at:,} s the weight of {tenant} is"
+        f" multiplied by {WEIGHT_FACTOR}, and the quotas follow."
+    )
+
+
+_SCENARIOS = {
+    Scenario.STEADY: (),
+    Scenario.SATURATING_TENANT: (_flood,),
+    Scenario.NODE_LOSS: (_lose_nodes,),
+    Scenario.CHECKPOINT_RECOVERY: (_checkpoint_all, _lose_nodes),
+    Scenario.POLICY_CHANGE: (_reweigh,),
+}
+
+
+def _ground_rules(experiment: Experiment) -> list[str]:
+    settings = experiment.settings
+    weights = ", ".join(f"{tenant} {weight:g}" for tenant, weight in settings.weights.items())
+    rules = [
+        f"Tenants split the quota {f'by weight ({weights}, others 1)' if weights else 'equally'}, and borrow"
+        " without limit.",
+        "Jobs preempt lower priorities in their own queue, and reclaim their tenant's quota."
+        if settings.preemption
+        else "Preemption is off.",
+        "fifo and priority skip a blocked job. fair is Muster's default, and gathers room for a gang that has"
+        f" waited {settings.reserve_after:,} s.",
+        "Gangs prefer one rack unless they require it. Pods start and stop in no time.",
+        slowdown.describe(settings.rack_penalty),
+        "Allocation, fragmentation, throughput, shares and queue age cover the first"
+        f" {experiment.window:,.0f} s: until the trace's last submission, or until a full cluster could"
+        " have done its work if that is later.",
+    ]
+    if any(job.recovery == "checkpoint" for job in experiment.jobs):
+        rules.append(
+            f"Checkpointing jobs save every {settings.checkpoint_every:,} s at no cost, and {SAVE_SECONDS}"
+            " s after a notice. Other jobs start over."
+        )
+    return rules

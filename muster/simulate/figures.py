@@ -1,0 +1,76 @@
+"""The results of a simulation, as its JSON gives them. Times are seconds, and parts run from 0 to 1."""
+
+from msgspec import Struct
+
+from muster.simulate.choices import System
+
+
+class Figures(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Waits(Figures, frozen=True):
+    """From submission to the first start. None where there are no such jobs."""
+
+    jobs: int
+    p50: float | None
+    p95: float | None
+
+
+class Tenant(Figures, frozen=True):
+    name: str
+    wait: Waits
+    share: float
+    longest_starvation: float
+    mean_queue_age: float
+    max_queue_age: float
+
+
+class Timeline(Figures, frozen=True):
+    """Means over equal steps of the window."""
+
+    step: float
+    allocation: list[float]
+    waiting_jobs: list[float]
+    gpus_by_tenant: dict[str, list[float]]
+
+
+class Unfinished(Figures, frozen=True):
+    reason: str
+    jobs: int
+    example: str
+
+
+class Result(Figures, frozen=True):
+    system: System
+    wait: Waits
+    small_job_wait: Waits
+    large_gang_wait: Waits
+    allocation: float
+    fragmentation: float
+    throughput: float
+    preemptions: int
+    lost_gpu_hours: float
+    duplicate_runs: int
+    overcommitted_pods: int
+    recoveries: int
+    mean_recovery: float | None
+    max_recovery: float | None
+    rank_pairs: int
+    cross_rack_pairs: int
+    finished_jobs: int
+    unfinished: list[Unfinished]
+    makespan: float
+    cpu_seconds: float
+    tenants: list[Tenant]
+    timeline: Timeline
+
+
+class Report(Figures, frozen=True):
+    source: str
+    scenario: str
+    jobs: int
+    gpus: int
+    window: float
+    assumptions: list[str]
+    results: list[Result]

@@ -1,0 +1,80 @@
+"""Muster's own trace format: a row for each job, or for each role of a job."""
+
+from kube.api.workload import MAX_POD_SETS, Recovery
+from muster.simulate.formats.cells import Reading, amount, choice, gpu_models, items
+from muster.simulate.formats.times import read_length, read_moments
+from muster.simulate.trace import GIB, Job, Members, split_over_nodes
+from muster.tables import Row
+
+COLUMNS = ("job", "submit", "duration", "gpus")
+_OF_JOB = ("tenant", "submit", "duration", "priority", "time_limit", "topology", "gpu_models", "recovery")
+_OF_ROLE = ("job", "role", "pods", "gpus", "cpus", "memory_gib")
+OPTIONAL = (*_OF_JOB, *_OF_ROLE)
+_RECOVERIES: tuple[Recovery, ...] = ("restart", "checkpoint", "none")
+
+
+def read(rows: list[Row], reading: Reading) -> list[Job]:
+    by_job: dict[str, list[Row]] = {}
+    for row in rows:
+        if not row.name("job"):
+            raise row.error("job is empty")
+        by_job.setdefault(row.name("job"), []).append(row)
+    firsts = [(group[0], "submit") for group in by_job.values()]
+    submits = read_moments(firsts, reading.times, reading.assumptions)
+    if unused := sorted({name for row in rows for name in row.cells} - {"", *OPTIONAL}):
+        reading.assumptions.append(f"These columns are not used: {', '.join(unused)}.")
+    return [_job(group, submit, reading) for group, submit in zip(by_job.values(), submits, strict=True)]
+
+
+def _job(rows: list[Row], submit: float, reading: Reading) -> Job:
+    first = rows[0]
+    _check_roles(rows)
+    priority = first.integer("priority", 0)
+    if abs(priority) >= 2**31:
+        raise first.error("priority is out of range")
+    return Job(
+        name=first.name("job"),
+        tenant=first.name("tenant") or "default",
+        submit=submit,
+        duration=read_length(first, "duration"),
+        members=_members(rows, reading),
+        priority=priority,
+        time_limit=read_length(first, "time_limit") if first.text("time_limit") else None,
+        one_rack=choice(first, "topology", ("preferred", "required")) == "required",
+        gpu_models=gpu_models(first, "gpu_models"),
+        recovery=choice(first, "recovery", _RECOVERIES),
+    )
+
+
+def _check_roles(rows: list[Row]) -> None:
+    first, roles = rows[0], {rows[0].name("role")}
+    for row in rows[1:]:
+        if row.name("role") in roles:
+            raise row.error(
+                f"job {row.name('job')!r} is also on line {first.line}; give each of its rows its own role"
+            )
+        roles.add(row.name("role"))
+        if len(roles) > MAX_POD_SETS:
+            raise row.error(f"a job has at most {MAX_POD_SETS} roles")
+        for column in _OF_JOB:
+            if row.text(column) and row.name(column) != first.name(column):
+                raise row.error(f"{column} differs from the job's first row, line {first.line}")
+
+
+def _members(rows: list[Row], reading: Reading) -> tuple[Members, ...]:
+    roles = [
+        Members(
+            row.name("role") or "worker",
+            items(row, "pods", 1, least=1),
+            items(row, "gpus"),
+            amount(row, "cpus", 1000),
+            amount(row, "memory_gib", GIB),
+        )
+        for row in rows
+    ]
+    if len(rows) == 1 and not rows[0].text("pods") and roles[0].gpus > reading.node_gpus:
+        note = f"A job that gives no pods and exceeds a node is split into pods of {reading.node_gpus} GPUs."
+        if note not in reading.assumptions:
+            reading.assumptions.append(note)
+        return split_over_nodes(roles[0].gpus, reading.node_gpus, roles[0].millicores, roles[0].memory)
+    return tuple(roles)

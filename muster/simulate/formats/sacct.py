@@ -1,0 +1,111 @@
+"""Slurm's accounting records, as `sacct --parsable2` prints them."""
+
+import re
+
+from muster.simulate.formats.cells import MOST_ITEMS, Reading, items
+from muster.simulate.formats.times import read_length, read_moments
+from muster.simulate.trace import Job, Members, split_evenly, split_over_nodes
+from muster.tables import Row
+
+COLUMNS = ("jobid", "submit")
+OPTIONAL = ("alloctres", "reqtres", "elapsedraw", "timelimit", "timelimitraw", "nnodes")
+_NO_TIME = ("", "unknown", "unlimited", "partition_limit", "invalid")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)", re.IGNORECASE)
+_MINUTES_SECONDS = re.compile(r"(\d\d):(\d\d)")
+
+
+def read(rows: list[Row], reading: Reading) -> list[Job]:
+    if not {"alloctres", "reqtres"} & {column for row in rows for column in row.cells}:
+        raise rows[0].error("there is no AllocTRES or ReqTRES column; add one to sacct's --format")
+    allocations = [row for row in rows if "." not in row.name("jobid")]
+    ran = [
+        (row, seconds)
+        for row, seconds in zip(allocations, _run_times(allocations, reading), strict=True)
+        if seconds
+    ]
+    submits = read_moments([(row, "submit") for row, _ in ran], reading.times, reading.assumptions)
+    reading.note(len(rows) - len(allocations), "row", "Left out as steps of a job")
+    reading.note(len(allocations) - len(ran), "job", "Left out for having no run time")
+    reading.assumptions[:] = dict.fromkeys(reading.assumptions)
+    reading.assumptions.append(
+        "Each Slurm account (or else user) is a tenant, and each node of a job is a pod with an even part of"
+        " its resources. Slurm's priorities, partitions and GPU types are not used."
+    )
+    return [
+        Job(
+            name=row.name("jobid"),
+            tenant=row.name("account") or row.name("user") or "default",
+            submit=submit,
+            duration=seconds,
+            members=_members(row, reading),
+            time_limit=_time_limit(row),
+        )
+        for (row, seconds), submit in zip(ran, submits, strict=True)
+    ]
+
+
+def _has_time(row: Row, column: str) -> bool:
+    return row.text(column).casefold() not in _NO_TIME
+
+
+def _length(row: Row, column: str) -> float:
+    if short := _MINUTES_SECONDS.fullmatch(row.text(column)):
+        return 60.0 * int(short[1]) + int(short[2])
+    if ":" not in row.text(column):
+        raise row.error(f"{column} is {row.text(column)!r}, not [days-]hours:minutes:seconds")
+    return read_length(row, column)
+
+
+def _run_times(rows: list[Row], reading: Reading) -> list[float]:
+    columns = {column for row in rows for column in row.cells}
+    if "elapsedraw" in columns:
+        return [read_length(row, "elapsedraw") for row in rows]
+    if "elapsed" in columns:
+        return [_length(row, "elapsed") for row in rows]
+    if rows and not {"start", "end"} <= columns:
+        raise rows[0].error("there is no Elapsed column, nor Start and End; add it to sacct's --format")
+    ended = [row for row in rows if _has_time(row, "start") and _has_time(row, "end")]
+    moments = read_moments(
+        [(row, end) for row in ended for end in ("start", "end")], reading.times, reading.assumptions
+    )
+    seconds = {}
+    for row, start, end in zip(ended, moments[::2], moments[1::2], strict=True):
+        if end < start:
+            raise row.error("End is before Start")
+        seconds[row.line] = end - start
+    return [seconds.get(row.line, 0.0) for row in rows]
+
+
+def _time_limit(row: Row) -> float | None:
+    if _has_time(row, "timelimitraw"):
+        return 60 * read_length(row, "timelimitraw")
+    return _length(row, "timelimit") if _has_time(row, "timelimit") else None
+
+
+def _members(row: Row, reading: Reading) -> tuple[Members, ...]:
+    listed = row.text("alloctres") or row.text("reqtres")
+    if not listed:
+        raise row.error("the job ran, but lists no resources")
+    totals = {}
+    for entry in listed.split(","):
+        name, equals, value = entry.strip().partition("=")
+        if not equals:
+            raise row.error(f"{entry!r} is not a resource such as cpu=8")
+        totals[name.casefold()] = value
+
+    def total(name: str, bare_unit: int = 1) -> int:
+        if not (size := _SIZE.fullmatch(totals.get(name, "0"))):
+            raise row.error(f"{name}={totals[name]} is not an amount")
+        return round(
+            float(size[1]) * (1024 ** ("KMGTP".index(size[2].upper()) + 1) if size[2] else bare_unit)
+        )
+
+    # Slurm lists typed GPUs both under their type and in the untyped sum, if that is accounted at all.
+    gpus = total("gres/gpu") or sum(total(name) for name in totals if name.startswith("gres/gpu:"))
+    nodes = total("node") or items(row, "nnodes", 0)
+    if max(gpus, nodes) > MOST_ITEMS:
+        raise row.error(f"it asks for more than {MOST_ITEMS:,} GPUs or nodes")
+    millicores, memory = 1000 * total("cpu"), total("mem", bare_unit=2**20)
+    if nodes:
+        return split_evenly(gpus, nodes, millicores, memory)
+    return split_over_nodes(gpus, reading.node_gpus, millicores, memory)

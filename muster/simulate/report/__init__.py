@@ -1,0 +1,1 @@
+"""Shows the results of a simulation as tables and as an HTML page."""

@@ -1,0 +1,26 @@
+"""The report as one HTML file that runs no script and loads nothing."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from muster.simulate.figures import Report
+from muster.simulate.report import columns, plots
+
+
+def render(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    over_time = [
+        plots.lines(
+            report, "GPU allocation, %", lambda result: [100 * part for part in result.timeline.allocation]
+        ),
+        plots.lines(report, "Jobs waiting", lambda result: result.timeline.waiting_jobs),
+    ]
+    warnings = [line for result in report.results for line in columns.warnings(result)]
+    return environment.get_template("page.html").render(
+        report=report, columns=columns, plots=plots, over_time=over_time, warnings=warnings
+    )

@@ -1,0 +1,25 @@
+"""The model of how a gang slows when its ranks talk across racks."""
+
+from collections import Counter
+from collections.abc import Iterable
+from math import comb
+
+
+def rank_pairs(ranks: Iterable[tuple[str, int]]) -> tuple[int, int]:
+    """All pairs of ranks, and those that cross racks, from each pod's rack and GPUs. A GPU is a rank."""
+    by_rack: Counter[str] = Counter()
+    for rack, gpus in ranks:
+        by_rack[rack] += gpus
+    pairs = comb(by_rack.total(), 2)
+    return pairs, pairs - sum(comb(gpus, 2) for gpus in by_rack.values())
+
+
+def speed(pairs: int, crossing: int, penalty: float) -> float:
+    return 1 / (1 + penalty * crossing / pairs) if pairs else 1.0
+
+
+def describe(penalty: float) -> str:
+    return (
+        f"Slowdown model: each GPU is a rank, and a job takes 1 + {penalty:g} x (the part of its rank pairs"
+        " that cross racks) times as long as in the trace."
+    )

@@ -1,0 +1,96 @@
+"""The work to replay, whatever file or generator it came from."""
+
+from msgspec import Struct
+
+from kube.api.workload import Recovery
+from placement.model import CPU, MEMORY, Resources
+
+GPU = "nvidia.com/gpu"
+MIB = 2**20
+GIB = 2**30
+LARGE_GANG_GPUS = 16
+
+
+class SimulationError(ValueError):
+    """The trace or the options cannot be simulated; the message says why."""
+
+
+class Members(Struct, frozen=True):
+    """The identical pods of one role."""
+
+    role: str
+    count: int
+    gpus: int
+    millicores: int = 0
+    memory: int = 0
+
+    @property
+    def requests(self) -> Resources:
+        amounts = {GPU: self.gpus, CPU: self.millicores, MEMORY: self.memory}
+        return {resource: amount for resource, amount in amounts.items() if amount}
+
+
+class Job(Struct, frozen=True):
+    name: str
+    tenant: str
+    submit: float
+    duration: float
+    """Seconds of work when all ranks share a rack."""
+    members: tuple[Members, ...]
+    priority: int = 0
+    time_limit: float | None = None
+    """The run time that the job declares. The policy never sees `duration`."""
+    one_rack: bool = False
+    """Whether one rack is required. Otherwise it is preferred."""
+    gpu_models: tuple[str, ...] = ()
+    recovery: Recovery = "restart"
+
+    @property
+    def gpus(self) -> int:
+        return sum(role.count * role.gpus for role in self.members)
+
+    @property
+    def pods(self) -> int:
+        return sum(role.count for role in self.members)
+
+
+class Trace(Struct, frozen=True):
+    source: str
+    jobs: list[Job]
+    assumptions: list[str]
+
+    @property
+    def tenants(self) -> list[str]:
+        return sorted({job.tenant for job in self.jobs})
+
+    def first(self, count: int | None) -> "Trace":
+        if count is None or count >= len(self.jobs):
+            return self
+        note = f"Only the first {count:,} of {len(self.jobs):,} jobs are replayed."
+        return Trace(self.source, self.jobs[:count], [*self.assumptions, note])
+
+
+def split_over_nodes(gpus: int, node_gpus: int, millicores: int = 0, memory: int = 0) -> tuple[Members, ...]:
+    """Pods that fill a node each, and one for the rest. CPU and memory are shared out with the GPUs."""
+    if gpus <= node_gpus:
+        return (Members("worker", 1, gpus, millicores, memory),)
+    whole, rest = divmod(gpus, node_gpus)
+    return tuple(
+        Members(role, count, size, millicores * size // gpus, memory * size // gpus)
+        for role, count, size in (("worker", whole, node_gpus), ("rest", 1, rest))
+        if size
+    )
+
+
+def split_evenly(gpus: int, pods: int, millicores: int, memory: int) -> tuple[Members, ...]:
+    """Shares a job's totals between its pods. Where GPUs do not divide, the first pods get one more."""
+    each, larger = divmod(gpus, pods)
+    return tuple(
+        Members(role, count, size, millicores // pods, memory // pods)
+        for role, count, size in (("larger", larger, each + 1), ("worker", pods - larger, each))
+        if count
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
