@@ -82,6 +82,7 @@ class Player:
             plan.counts,
             Stint(now, speed, pairs, crossing, now),
         )
+        self._close_stint()
         self._pods += pods
         self.history.stints.append(self._stint)
         stage.observer.started(self._uid, pods, now)
@@ -119,8 +120,12 @@ class Player:
         nodes = {node for node, _ in pods}
         self._pods = [pod for pod in self._pods if pod[0] not in nodes]
         if not self._pods:
-            self.history.stints[-1].end = now
+            self._close_stint()
         self._report()
+
+    def _close_stint(self) -> None:
+        if self.history.stints and self.history.stints[-1].end is None:
+            self.history.stints[-1].end = self._stage.agenda.now
 
     def _report(self) -> None:
         running = self._attempt is not None
