@@ -67,6 +67,7 @@ class Engine:
     def configure(self, config: Config, now: float) -> None:
         books = self._books
         before, books.config = books.config, config
+        books.quota_changes += 1
         self.scheduler.configure(config, now)
         self._suspects.reconcile(before.quarantined, now)
         if config.priority_classes != before.priority_classes:
@@ -109,6 +110,7 @@ class Engine:
         if claimant := self._jobs.get(job.condemned_by):
             books.stir(claimant)
         self._unindex(job)
+        books.lineup_changed |= job.eligible
         del self._jobs[uid]
         books.charged.pop(uid, None)
         books.stirred.pop(uid, None)
@@ -247,6 +249,7 @@ class Engine:
                 starting.grant(books, self._jobs[verdict.uid], verdict, now)
             case Wait() | Reject():
                 waiting.hear_verdict(books, self._jobs[verdict.uid], verdict, now)
+                self._outlooks.note_wait()
             case Evict():
                 claims.evict(books, verdict, now)
             case SetClaim():
@@ -255,7 +258,6 @@ class Engine:
                 sizing.grow(books, self._jobs[verdict.uid], verdict, now)
             case SetLoan():
                 self._set_loan(self._jobs[verdict.uid], verdict, now)
-        self._outlooks.note_change(someone_waits=isinstance(verdict, Wait))
         self._settle(now)
 
     def _set_loan(self, job: Job, verdict: SetLoan, now: float) -> None:

@@ -29,6 +29,10 @@ class Books:
         self.charged: dict[str, Job] = {}
         self.stirred: dict[str, Job] = {}
         """Jobs to review before the present call returns."""
+        self.quota_changes = 0
+        """Counts what can undo a confirmation: new configurations, and charges that rose unasked."""
+        self.lineup_changed = False
+        """A job has joined or left the queues."""
         self.timers = Timers()
         self.requeue_rate = Rate()
         self.retry_budgets: defaultdict[str, Rate] = defaultdict(Rate)

@@ -34,10 +34,15 @@ def _lost(books: Books, job: Job, attempt: int, why: str, now: float) -> None:
         job.fault = job.fault or Stop("RolledBack", f"Its nodes are no longer held: {why}", "rollback")
 
 
+def _has_nodes(job: Job) -> bool:
+    admission = job.status.admission
+    return job.charge is not None and admission is not None and not admission.nodes_pending
+
+
 def expected(books: Books, job: Job) -> set[int]:
     """The attempts whose Reservations a stored status relies on."""
     status, attempts = job.status, set()
-    if job.charge and status.admission and not status.admission.nodes_pending:
+    if _has_nodes(job):
         attempts.add(status.attempt)
     if claims.holds_nodes(job):
         attempts.add(status.attempt + bool(job.charge))
@@ -45,6 +50,8 @@ def expected(books: Books, job: Job) -> set[int]:
         victim = books.jobs.get(planned.uid)
         if planned.move and victim and victim.status.attempt == planned.attempt:
             victim.holds.add(planned.attempt + 1)
+            if not victim.leaving:
+                victim.condemned_by, victim.leaving = job.uid, True
     return attempts
 
 
@@ -60,7 +67,7 @@ def reported(books: Books, job: Job, attempt: int, reservation: Reservation | No
             claims.give_up(books, job, attempt, now)
     elif reservation.status.phase == "Failed":
         _failed(books, job, reservation, now)
-    elif attempt == status.attempt and job.charge and job.phase is not Phase.SECURING:
+    elif attempt == status.attempt and _has_nodes(job) and job.phase is not Phase.SECURING:
         if job.plan is None:
             job.held = reservation.spec.plan.counts
         starting.adopt_plan(books, job, reservation.spec.plan)

@@ -52,6 +52,8 @@ class Job(Entry):
     """The size of the hold."""
     repairing: bool = False
 
+    confirmed: tuple[int, float] = (-1, 0.0)
+    """At which count of quota changes, and when, the scheduler last stood by its grant."""
     wish: Run | None = None
     updates: tuple[PodSetUpdate, ...] = ()
     released: bool = False

@@ -13,32 +13,33 @@ _SHORTEST_INTERVAL = 1.0
 class Outlooks:
     def __init__(self, books: Books) -> None:
         self._books = books
-        self._allowed_at = float("-inf")
-        self._stale = False
-        self._waiting = 0
+        self._allowed_at = 0.0
+        self._someone_waits = False
 
-    def note_change(self, *, someone_waits: bool) -> None:
-        if self._books.rules.estimate_writes_per_second and (someone_waits or self._waiting):
-            self._stale = True
+    def note_wait(self) -> None:
+        self._someone_waits = self._books.lineup_changed = True
 
     def next_wake(self) -> float | None:
-        return self._allowed_at if self._stale else None
+        books = self._books
+        stale = books.lineup_changed and self._someone_waits and books.rules.estimate_writes_per_second
+        return self._allowed_at if stale else None
 
     def refresh(self, now: float) -> None:
-        if not self._stale or now < self._allowed_at:
+        due = self.next_wake()
+        if due is None or due > now:
             return
         books = self._books
         outlooks = books.scheduler.outlooks(now)
         interval = max(_SHORTEST_INTERVAL, len(outlooks) / _JOBS_PER_SECOND)
         budget = max(1, int(books.rules.estimate_writes_per_second * interval))
-        self._allowed_at, self._stale, self._waiting = now + interval, False, len(outlooks)
+        self._allowed_at, self._someone_waits, books.lineup_changed = now + interval, bool(outlooks), False
         for uid, (position, start) in sorted(outlooks.items(), key=lambda item: item[1][0]):
             job = books.jobs[uid]
             if not job.eligible or not _is_news(job, position, start, now):
                 continue
             if job.revision == job.stored_revision:  # otherwise it rides on a write that is due anyway
                 if not budget:
-                    self._stale = True
+                    books.lineup_changed = True
                     continue
                 budget -= 1
             closest = job.status.waiting.closest_domains if job.status.waiting else []

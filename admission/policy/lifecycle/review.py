@@ -12,9 +12,10 @@ _REVOCABLE_NOTICES = ("Maintenance", "ClusterQueueStopped", "LocalQueueStopped")
 
 def review(books: Books, job: Job, now: float) -> None:
     """Safe to call at any time. Each call sets the job's timer anew."""
-    job.wake_at = None
+    job.wake_at, was_eligible = None, job.eligible
     if job.reported:
         _step(books, job, now)
+    books.lineup_changed |= job.eligible != was_eligible
     books.timers.set(job.uid, job.wake_at)
     if job.phase is Phase.FINISHED:
         books.scheduler.untrack(job.uid, now)
@@ -68,18 +69,9 @@ def _hold(books: Books, job: Job, now: float) -> None:
 
 def _tell_scheduler(job: Job, now: float) -> None:
     status = job.status
-    condemned_whole = bool(job.condemned_by) and job.leaving
-    job.leaving = condemned_whole or status.notice is not None
-    job.shrinking = (
-        (bool(job.condemned_by) and not condemned_whole)
-        or (status.resizing is not None and status.resizing.kind == "Shrinking")
-        or (job.shrinking and (not job.settled or job.resize is not None))
-    )
-    busy = job.leaving or job.shrinking or status.resizing or status.reclaimable_pods or status.unknown_nodes
-    job.may_grow = (
-        job.workload.spec.elastic
-        and job.released
-        and not (busy or job.repairing or job.resize)
-        and checks.all_ready(job)
-        and job.due(job.regrow_at, now)
-    )
+    if not job.condemned_by:
+        job.leaving, job.shrinking = status.notice is not None, sizing.is_shrinking(job)
+    if job.workload.spec.elastic:
+        resizing = job.shrinking or job.resize or status.resizing or status.reclaimable_pods
+        troubled = job.leaving or job.repairing or status.unknown_nodes or not checks.all_ready(job)
+        job.may_grow = job.released and not resizing and not troubled and job.due(job.regrow_at, now)

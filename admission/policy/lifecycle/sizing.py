@@ -56,6 +56,14 @@ def _charged(job: Job) -> dict[str, int]:
     return {role.name: role.count for role in job.charge.assignments} if job.charge else {}
 
 
+def is_shrinking(job: Job) -> bool:
+    """From the decision until the charge has fallen."""
+    status = job.status
+    if status.resizing:
+        return status.resizing.kind == "Shrinking"
+    return job.shrinking and _charged(job) != needed(status)
+
+
 def shrink(
     books: Books, job: Job, keep: dict[str, int], reason: str, message: str, now: float, inputs: object
 ) -> None:
@@ -164,6 +172,7 @@ def _reclaim(books: Books, job: Job, now: float) -> None:
     ]
     books.store(job)
     if rising:
+        books.quota_changes += 1
         charged = _charged(job)
         job.charge = charge_for(status, {role: max(count, charged[role]) for role, count in counts.items()})
         books.scheduler.track(job, now)

@@ -14,6 +14,9 @@ from kube.api.workload import ADMITTED, EVICTED, PODS_READY, PREEMPTED, QUOTA_RE
 from placement.outcome import Plan
 from placement.protocol import Secure
 
+_FRESH_SECONDS = 1.0
+"""With quotas unchanged, only an approaching maintenance window can undo a confirmation."""
+
 
 def grant(books: Books, job: Job, verdict: Grant, now: float) -> None:
     """Also called a second time, with the plan, for a job that held quota while nodes were pending."""
@@ -28,6 +31,7 @@ def grant(books: Books, job: Job, verdict: Grant, now: float) -> None:
     books.charged[job.uid] = job
     job.phase, job.eligible = Phase.RESERVED, False
     if first:
+        job.confirmed, books.lineup_changed = (books.quota_changes, now), True
         claims.end(books, job, now)
         status.waiting = job.reword_at = None
         checks.open_late_checks(books, job, now)
@@ -106,9 +110,9 @@ def _readiness(books: Books, job: Job, now: float) -> Readiness:
     """Confirms quota only once nothing else stands in the way."""
     status = job.status
     assert status.admission
-    if checks.all_ready(job):
+    if status.admission_checks and checks.all_ready(job):
         try:
-            job.updates = updates.merged(job.workload, books.config)
+            updates.merged(job.workload, books.config)
         except updates.Conflict as conflict:
             entry = checks.find(job, conflict.check)
             assert entry
@@ -117,8 +121,18 @@ def _readiness(books: Books, job: Job, now: float) -> Readiness:
     return Readiness(
         {entry.name: entry.state for entry in status.admission_checks},
         status.admission.nodes_pending,
-        (books.scheduler.confirm(job) or "") if clear else "",
+        _refusal(books, job, now) if clear else "",
     )
+
+
+def _refusal(books: Books, job: Job, now: float) -> str:
+    changes, moment = job.confirmed
+    if changes == books.quota_changes and now - moment < _FRESH_SECONDS:
+        return ""
+    refusal = books.scheduler.confirm(job)
+    if refusal is None:
+        job.confirmed = books.quota_changes, now
+    return refusal or ""
 
 
 def await_checks(books: Books, job: Job, now: float) -> None:
@@ -147,7 +161,7 @@ def publish(books: Books, job: Job, now: float) -> None:
             job.fault = Stop("RolledBack", ruling.message, "rollback")
             books.stir(job)
             return
-        job.released = True
+        job.released, job.updates = True, updates.merged(job.workload, books.config)
     wish = wish_of(job)
     if wish != job.wish:
         job.wish = wish

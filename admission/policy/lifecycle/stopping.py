@@ -12,6 +12,8 @@ from admission.policy.limits import recovery_of
 from kube.api.meta import Time, find_condition
 from kube.api.workload import ADMITTED, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, Notice
 
+_USUAL_STOP_SECONDS = 60
+
 
 def find_drain(books: Books, job: Job) -> None:
     job.drain = None
@@ -61,9 +63,10 @@ def _evict(books: Books, job: Job, cause: Stop, now: float, inputs: Any) -> None
         job.mark(PREEMPTED, True, cause.preemption, cause.message, now)
         job.last_preempted_at = job.status.last_preempted_at = Time(now)
     books.decide(job, now, "Evicted", cause.reason, cause.message, warning=True, inputs=inputs)
-    _begin_stopping(books, job, now)
+    _begin_stopping(job, now)
     retries.pay(books, job, cause, now)
     books.store(job)
+    books.stir(job)
 
 
 def finish(books: Books, job: Job, outcome: Obstacle, now: float) -> None:
@@ -75,7 +78,7 @@ def finish(books: Books, job: Job, outcome: Obstacle, now: float) -> None:
     job.status.waiting = None
     _withdraw_wish(books, job)
     if job.phase in HOLDING:
-        _begin_stopping(books, job, now)
+        _begin_stopping(job, now)
     if job.phase is Phase.STOPPING:
         books.inform(job)
         return
@@ -84,12 +87,11 @@ def finish(books: Books, job: Job, outcome: Obstacle, now: float) -> None:
     books.store(job)
 
 
-def _begin_stopping(books: Books, job: Job, now: float) -> None:
+def _begin_stopping(job: Job, now: float) -> None:
     if job.started_at is not None:
         job.status.accumulated_past_execution_time_seconds += max(round(now - job.started_at), 0)
     job.phase, job.leaving, job.shrinking, job.may_grow = Phase.STOPPING, True, False, False
     job.securing = job.fault = job.status.notice = None
-    books.stir(job)
 
 
 def _withdraw_wish(books: Books, job: Job) -> None:
@@ -108,6 +110,16 @@ def await_pods(books: Books, job: Job, now: float) -> None:
     suspended = facts.running_attempt is None or facts.finished is not None
     if job.wish is None and suspended and not facts.pods:
         _give_back(books, job, now)
+    else:
+        _explain_delay(books, job, now)
+
+
+def _explain_delay(books: Books, job: Job, now: float) -> None:
+    cause = find_condition(job.status.conditions, FINISHED if job.finished else EVICTED)
+    if cause and job.due((cause.last_transition_time or now) + _USUAL_STOP_SECONDS, now):
+        message = "Held until the job is suspended and its pods are gone"
+        if job.has(QUOTA_RESERVED) and job.mark(QUOTA_RESERVED, True, "QuotaReserved", message, now):
+            books.inform(job)
 
 
 def _give_back(books: Books, job: Job, now: float) -> None:
@@ -130,7 +142,6 @@ def _give_back(books: Books, job: Job, now: float) -> None:
         checks.next_attempt(books, job, now)
     job.phase = Phase.RETURNING
     books.store(job)
-    books.stir(job)
 
 
 def await_return(books: Books, job: Job) -> None:
@@ -142,4 +153,5 @@ def await_return(books: Books, job: Job) -> None:
     job.leaving = job.released = job.ran = job.repairing = False
     job.lost_nodes, job.condemned_by = (), ""
     job.failures_seen.clear()
-    books.stir(job)
+    if not job.finished:
+        books.stir(job)

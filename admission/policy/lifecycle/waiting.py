@@ -24,7 +24,12 @@ def review(books: Books, job: Job, now: float) -> None:
     hindrance = _hindrance(books, job, now)
     job.eligible = hindrance is None
     if hindrance:
-        claims.drop(books, job, hindrance.message, now)
+        claim = job.status.claim
+        if claim and (claim.kind, hindrance.reason) != (
+            "Moving",
+            "AdmissionGated",
+        ):  # it was promised a place
+            claims.drop(books, job, hindrance.message, now)
         job.status.waiting = None
         _explain(books, job, hindrance.reason, hindrance.message, now)
     if job.refused_nodes and job.due(job.refusals_until, now):
