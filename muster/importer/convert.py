@@ -1,7 +1,9 @@
 """Turns Kueue's objects into Muster's, in an order in which they can be applied."""
 
 import copy
+import difflib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
@@ -29,7 +31,7 @@ _IN_ORDER: tuple[type[Object], ...] = (
     *(AdmissionCheck, Cohort, ClusterQueue, LocalQueue),
 )
 KINDS = {kind.resource.kind: kind for kind in _IN_ORDER}
-CONFIGURATION_GROUP = f"config.{keys.KUEUE_GROUP}"
+_CONFIGURATION_GROUP = f"config.{keys.KUEUE_GROUP}"
 
 _OF_DEPLOYMENT_TOOLS = re.compile(
     r"kubectl\.kubernetes\.io/|meta\.helm\.sh/|argocd\.argoproj\.io/(tracking-id|instance)"
@@ -62,12 +64,14 @@ def convert(documents: Iterable[Document], notes: Iterable[Note] = ()) -> Conver
         namespace = metadata.get("namespace") if kind == "LocalQueue" else ""
         key = object_key(str(namespace or ""), str(metadata.get("name", "")))
         subject = Subject(report, source, f"{kind} {key}".strip())
-        if group in (keys.KUEUE_GROUP, CONFIGURATION_GROUP) and version not in versions.VERSIONS:
+        if group in (keys.KUEUE_GROUP, _CONFIGURATION_GROUP) and version not in versions.VERSIONS:
             subject.wrong("apiVersion", f"{version} is not one of {', '.join(versions.VERSIONS)}")
-        elif (group, kind) == (CONFIGURATION_GROUP, "Configuration"):
+        elif (group, kind) == (_CONFIGURATION_GROUP, "Configuration"):
             earlier, defaults = defaults, read_configuration(raw, subject)
             if earlier not in (None, defaults):
                 subject.wrong("kind", "the input holds another Configuration, which differs")
+        elif group == keys.KUEUE_GROUP and (meant := _mistyped(kind)):
+            subject.wrong("kind", f"unknown kind; did you mean {meant}?")
         elif group != keys.KUEUE_GROUP or kind not in KINDS:
             skipped[group, kind] += 1
         elif result := _object(KINDS[kind], copy.deepcopy(raw), subject):
@@ -118,6 +122,13 @@ def _body_shape(kind: type[Object]) -> shapes.StructType:
     return structs.replace(
         shape, fields=tuple(f for f in shape.fields if f.name not in ("metadata", "status"))
     )
+
+
+def _mistyped(kind: str) -> str | None:
+    """A kind that resembles none may come from a newer Kueue, and is only listed."""
+    known = {name.casefold(): name for name in KINDS}
+    close = difflib.get_close_matches(unicodedata.normalize("NFKC", kind).casefold(), known, 1, cutoff=0.85)
+    return known[close[0]] if close and kind not in KINDS else None
 
 
 def _skipped(group: str, kind: str, count: int) -> Note:

@@ -54,6 +54,8 @@ def test_a_one_off_window_ends(ending):
         ({"schedule": "0 25 * * *"}, "Bad hour"),
         ({"schedule": "0 0 30 2 *"}, "day-of-month"),
         ({"schedule": "* * * * * *"}, "five cron fields"),
+        ({"schedule": "\N{SUPERSCRIPT TWO} * * * *"}, "spec.schedule"),
+        ({"start": at("9999-12-31T23:59:59Z")}, "year 9999"),
         ({"time_zone": "Berlin"}, "IANA"),
         ({"time_zone": "Europe"}, "IANA"),
         ({"time_zone": "../UTC"}, "IANA"),

@@ -84,6 +84,7 @@ def test_every_spelling_of_a_quantity(resource, spellings, canonical):
         ),
         (kueue("ClusterQueue", queueingStrategy="FIFO"), "spec.queueingStrategy: 'FIFO' is not one of"),
         (kueue("ClusterQueue", "v1beta1", admissionChecks=["a", "a"]), "a is listed twice"),
+        (kueue("Clusterqueue"), "kind: unknown kind; did you mean ClusterQueue?"),
         (kueue("ClusterQueue", "v2"), "apiVersion: v2 is not one of"),
         (
             kueue("ResourceFlavor", nodeLabels={"spot": True}),

@@ -1,35 +1,22 @@
 """Promises each job its whole possible cost before it starts, so that jobs cannot overspend together."""
 
-import itertools
 import math
 from collections import defaultdict
-from typing import NamedTuple
 
 from admission.checks.base import BuiltinCheck, Surroundings
 from admission.checks.budget import costs, ledger
-from admission.checks.budget.meter import Account, Meter
+from admission.checks.budget.meter import Meter
+from admission.checks.budget.promises import Promises, Standing
 from admission.checks.finding import Case, Finding
 from admission.checks.run_time import queue_of, run_limit, seconds_left
 from admission.checks.timing import grant_of, open_states
 from admission.policy.entry import Entry
-from kube.api.budget import Budget, BudgetApproval, BudgetSpec
+from kube.api.budget import Budget, BudgetApproval
 from kube.api.meta import decode
 from kube.api.workload import Workload
 from kube.backoff import Backoff
 from kube.client import ApiError
 from kube.informer import Informer
-
-
-class _Standing(NamedTuple):
-    budget: str
-    account: Account
-
-
-class _Promise(NamedTuple):
-    turn: int
-    """When a budget shrinks, the last to come is the first to go."""
-    gpu_seconds: float
-    """A job that comes to ask for more than this takes a new turn."""
 
 
 class BudgetCheck(BuiltinCheck[Budget]):
@@ -48,11 +35,10 @@ class BudgetCheck(BuiltinCheck[Budget]):
             self._approved,
         )
         self._restored: set[str] = set()
-        self._turn = itertools.count()
-        self._promises: dict[_Standing, dict[str, _Promise]] = defaultdict(dict)
-        """By Workload UID."""
-        self._waiting: dict[str, set[str]] = defaultdict(set)
-        self._standings: dict[tuple[str, str], _Standing] = {}
+        self._promises = Promises(self._spent, self._remaining)
+        self._waiting: dict[tuple[str, str], set[str]] = defaultdict(set)
+        """By budget and tenant, the jobs that lack only room."""
+        self._standings: dict[tuple[str, str], Standing] = {}
 
     async def prepare(self, parameters: Budget) -> None:
         if not self._restored:
@@ -78,31 +64,28 @@ class BudgetCheck(BuiltinCheck[Budget]):
             return Finding("Ready", "The job uses no GPUs")
         if (limit := run_limit(workload, queue)) is None:
             return costs.without_run_time(budget)
-        standing = _Standing(budget.key, (queue.key, workload.metadata.namespace))
+        standing = Standing(budget.key, queue.key, workload.metadata.namespace)
         if self._standings.get((entry.uid, case.check.key), standing) != standing:
             self.close(entry.uid, case.check.key)
         self._standings[entry.uid, case.check.key] = standing
-        earlier = self._promises[standing].pop(entry.uid, None)
-        turn = earlier.turn if earlier and gpus * limit <= earlier.gpu_seconds else next(self._turn)
         ask = costs.Ask(
             namespace=workload.metadata.namespace,
             name=workload.metadata.name,
-            tenant=costs.tenant_of(budget.spec, *standing.account),
+            tenant=costs.tenant_of(budget.spec, queue.key, standing.namespace),
             whole=rate * limit / 3600,
-            remaining=self._remaining(budget.spec, entry, case.now),
+            remaining=self._remaining(budget, entry.uid, case.now),
             passed=case.passed,
             holds_quota=workload.status.admission is not None,
         )
-        spent = self._spent(budget.spec, ask.tenant, case.now)
-        promised = self._promised(budget, ask.tenant, turn, case.now)
-        finding = costs.judge_cost(
-            budget, ask, spent, promised, self._approvals.items.get(entry.uid), case.now
-        )
-        self._waiting[budget.key].discard(entry.uid)
+        turn = self._promises.turn_of(standing, entry.uid, gpus * limit)
+        spent, promised = self._promises.ahead_of(budget, ask.tenant, entry.uid, turn, case.now)
+        approval = self._approvals.items.get(entry.uid)
+        finding = costs.judge_cost(budget, ask, spent, promised, approval, case.now)
+        self._waiting[budget.key, ask.tenant].discard(entry.uid)
         if finding.state == "Ready":
-            self._promises[standing][entry.uid] = _Promise(turn, gpus * limit)
+            self._promises.give(standing, ask, entry.uid, turn, gpus * limit)
         elif finding.look_again_at is not None:
-            self._waiting[budget.key].add(entry.uid)
+            self._waiting[budget.key, ask.tenant].add(entry.uid)
         return finding
 
     def inputs(self, entry: Entry) -> object:
@@ -113,11 +96,11 @@ class BudgetCheck(BuiltinCheck[Budget]):
     def close(self, uid: str, check: str) -> None:
         if (standing := self._standings.pop((uid, check), None)) is None:
             return
-        self._waiting[standing.budget].discard(uid)
-        if self._promises[standing].pop(uid, None) is not None:
-            waiting = [
-                self._host.entries[w] for w in self._waiting[standing.budget] if w in self._host.entries
-            ]
+        lines = [self._waiting[standing.budget, tenant] for tenant in standing[1:]]
+        for line in lines:
+            line.discard(uid)
+        if self._promises.withdraw(standing, uid):
+            waiting = filter(None, map(self._host.entries.get, set().union(*lines)))
             for entry in sorted(waiting, key=lambda entry: (-entry.priority, entry.queued_at)):
                 self._reconsider(entry.uid)
 
@@ -133,35 +116,27 @@ class BudgetCheck(BuiltinCheck[Budget]):
         for entry in sorted(self._host.entries.values(), key=lambda entry: entry.started_at or math.inf):
             for name, state in open_states(entry, config, checks).items():
                 if state.state == "Ready" and (queue := queue_of(entry.workload, config)):
-                    standing = _Standing(budget, (queue.key, entry.workload.metadata.namespace))
+                    standing = Standing(budget, queue.key, entry.workload.metadata.namespace)
                     self._standings[entry.uid, name] = standing
-                    self._promises[standing][entry.uid] = _Promise(next(self._turn), math.inf)
+                    self._promises.restore(standing, entry.uid)
 
-    def _spent(self, spec: BudgetSpec, tenant: str, now: float) -> float:
-        first, last = ledger.period_around(spec.period, ledger.day_of(now))
+    def _spent(self, budget: Budget, tenant: str, now: float) -> float:
+        first, last = ledger.period_around(budget.spec.period, ledger.day_of(now))
         return sum(
-            costs.billed(spec, ledger.totals(record.spec, first, last, now))
+            costs.billed(budget.spec, ledger.totals(record.spec, first, last, now))
             for account, record in self._meter.records.items()
-            if costs.tenant_of(spec, *account) == tenant
+            if costs.tenant_of(budget.spec, *account) == tenant
         )
 
-    def _promised(self, budget: Budget, tenant: str, before: int, now: float) -> float:
-        return sum(
-            self._remaining(budget.spec, self._host.entries[uid], now)
-            for standing, promises in self._promises.items()
-            if standing.budget == budget.key and costs.tenant_of(budget.spec, *standing.account) == tenant
-            for uid, promise in promises.items()
-            if uid in self._host.entries and promise.turn < before
-        )
-
-    def _remaining(self, spec: BudgetSpec, entry: Entry, now: float) -> float:
-        config = self._host.config
-        queue = queue_of(entry.workload, config)
+    def _remaining(self, budget: Budget, uid: str, now: float) -> float:
+        config, entry = self._host.config, self._host.entries.get(uid)
+        if entry is None or (queue := queue_of(entry.workload, config)) is None:
+            return 0.0
         try:
-            rate, gpus = costs.hourly_rate(spec, entry.workload, queue) if queue else (0.0, 0)
+            rate, gpus = costs.hourly_rate(budget.spec, entry.workload, queue)
         except costs.UnpricedError:
             return 0.0
-        seconds = (seconds_left(entry, config, now) or 0.0) - self._meter.owed(entry.uid, now) / max(gpus, 1)
+        seconds = (seconds_left(entry, config, now) or 0.0) - self._meter.owed(uid, now) / max(gpus, 1)
         return rate * max(0.0, seconds) / 3600
 
     def _approved(self, uid: str, old: BudgetApproval | None, new: BudgetApproval | None) -> None:

@@ -127,9 +127,9 @@ def judge_cost(
         approver = approval.spec.approved_by if approval and needs_approval else ""
         return Finding("Ready", f"{cost}, approved by {approver}" if approver else cost, actor=approver)
     renewal = midnight_after(period_around(spec.period, day_of(now))[1])
-    message = (
-        f"{cost}. {allowance}: {spell(spec, spent)} spent, {spell(spec, promised)} promised to other jobs"
-    )
+    # No running total is quoted, or each job that ends would rewrite every waiting Workload.
+    cause = f"is left before {day_of(renewal)}" if ask.remaining > room else "is not promised to other jobs"
+    message = f"{cost}. {allowance}, and too little of that {cause}"
     if not ask.passed and not ask.holds_quota:
         return Finding("Pending", message, look_again_at=renewal)
     # Staying Pending would keep GPUs idle. Only a new period helps, unless a promise may go unused.

@@ -15,6 +15,7 @@ from kube.api.maintenance import MaintenanceWindowSpec
 Phase = Literal["Scheduled", "Approaching", "Draining", "InProgress"]
 
 _MACROS = {"@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *"}
+_YEAR_9999 = 253370764800
 _MOST_STARTS = 2000
 """Bounds the work on a schedule whose occurrences run into each other without end."""
 
@@ -28,6 +29,8 @@ def occurrences(spec: MaintenanceWindowSpec, now: float, count: int = 2) -> list
     """The next that have not ended, the current one included. Those that touch are joined."""
     if spec.start is not None:
         end = spec.end or spec.start + (spec.duration_seconds or 0)
+        if end >= _YEAR_9999:
+            raise UnusableError("InvalidSchedule", "the window must end before the year 9999")
         return [Occurrence(float(spec.start), float(end))] if end > now else []
     duration = spec.duration_seconds or 0
     found: list[Occurrence] = []
@@ -54,7 +57,7 @@ def _starts(spec: MaintenanceWindowSpec, now: float, duration: float) -> Iterato
     try:
         # Two hours early, since cron moves a start in a skipped hour to the end of that hour.
         moments = CronSim(expression, datetime.fromtimestamp(max(0, now - duration - 7200), zone))
-    except CronSimError as error:
+    except (CronSimError, ValueError) as error:
         raise UnusableError("InvalidSchedule", f"spec.schedule {written!r}: {error}") from None
     starts = (moment.timestamp() for moment in moments)
     running = 0

@@ -143,8 +143,8 @@ class Windows:
             for reading in self._readings:
                 try:
                     await self._write(reading)
-                except ApiError as error:
-                    log.info("window status not written", extra={"error": error.message})
+                except (ApiError, ValueError) as error:
+                    log.info("window status not written", extra={"error": str(error)})
                     retry_at = time.time() + _RETRY_SECONDS
             await asyncio.sleep(_COALESCE_SECONDS)
 

@@ -153,6 +153,7 @@ class ProvisioningCheck(BuiltinCheck[ProvisioningRequestConfig]):
         entry = self._host.entries.get(request.workload_uid)
         wanted = open_states(entry, self._host.config, [request.check])
         if entry and wanted and request.name == request_name(entry.workload, request.check):
+            self._made[entry.uid, request.check] = request
             self._reconsider(entry.uid)
         elif old is None:  # Left behind by an attempt that ended before a restart.
             self._surroundings.spawn(self._remove(request))

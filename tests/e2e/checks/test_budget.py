@@ -27,15 +27,18 @@ def test_jobs_cannot_overspend_together_even_across_a_restart(cluster):
     cluster.add_nodes(per_rack=4)
     budget = builders.muster_object("Budget", "b", limit=100)
     gated_queue(cluster, add_check(cluster, "budget", budget, stage="BeforeQuota"))
+    began = time.time()
     cluster.create(job("a", 10), job("b", 10), job("huge", 26), builders.job("endless", queue="main"))
     cluster.wait_running(2)
+    both_ran = time.time()
     wait_state(cluster, "huge", "Rejected", "104 GPU-hours")
     wait_state(cluster, "endless", "Rejected", RUN_TIME)
 
     cluster.sandbox.restart("admission")
-    cluster.create(job("c", 10), job("d", 10))
     for name in "cd":
+        cluster.create(job(name, 10))
         wait_state(cluster, name, "Pending", "promised to other jobs")
+    least = 8 * (time.time() - both_ran)
     finish(cluster, "a")
     cluster.wait_running(1, job="c")
     cluster.stays(lambda: not cluster.pods("d"), 0.5)
@@ -43,6 +46,12 @@ def test_jobs_cannot_overspend_together_even_across_a_restart(cluster):
     cluster.patch("Budget", "b", {"spec": {"limit": 50}})
     wait_stopped(cluster, "c")
     assert cluster.running("b")
+
+    cluster.wait(lambda: len(record(cluster)["jobs"]) == 1, "the stored usage")
+    (row,) = json.loads(cluster.muster("usage", "--budget=b", "-n", cluster.namespace, "-o", "json").stdout)[
+        "items"
+    ]
+    assert least <= row["spent"] * 3600 <= 8 * (time.time() - began)
 
 
 def test_only_an_approver_lets_a_dear_job_start(cluster):

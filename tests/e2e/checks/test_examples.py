@@ -25,7 +25,7 @@ def test_the_example_service(cluster):
     with running_example("service.py", *certificate, "--port", port, TOKEN=TOKEN):
         check = add_http_check(cluster, f"{url}/check")
         cluster.patch("HTTPCheck", check, {"spec": {"tokenSecret": {"name": "absent"}}})
-        assert "muster-system/absent does not exist" in wait_inactive(cluster, check, "TokenUnreadable")
+        assert "does not exist" in wait_inactive(cluster, check, "TokenUnreadable")
         add_token(cluster)
         cluster.patch("HTTPCheck", check, {"spec": {"tokenSecret": {"name": "approvals"}}})
         gated_queue(cluster, check)

@@ -66,7 +66,8 @@ def test_a_running_gang_is_moved_whole_and_the_window_says_when_its_nodes_are_em
     assert not cluster.workload("train")["status"].get("requeueState", {}).get("count")
 
     cluster.delete("Pod", "stranger", grace=0)
-    cluster.wait_condition("MaintenanceWindow", "fix", "NodesEmpty")
+    empty = cluster.wait_condition("MaintenanceWindow", "fix", "NodesEmpty")
+    cluster.stays(lambda: cluster.get("MaintenanceWindow", "fix") == empty, 0.7)
 
 
 def test_the_examples_are_scheduled_and_a_wrong_window_says_why(cluster):

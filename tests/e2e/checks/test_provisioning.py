@@ -1,7 +1,20 @@
 import pytest
 
 from admission.checks.provisioning.progress import CONSUME
-from admission.checks.provisioning.request import REQUESTS
+from admission.checks.provisioning.request import REQUESTS, build
+from kube.api.check_parameters import ProvisioningRequestConfigSpec
+from placement.constraints import (
+    Constraints,
+    HostPort,
+    LabelSelector,
+    NodeSelectorTerm,
+    PodAffinityTerm,
+    Requirement,
+    Spread,
+    Toleration,
+)
+from placement.model import Gang, Role, TopologyRequest
+from tests.checks.builders import workload
 from tests.e2e.checks.support import example, gated_queue, wait_inactive, wait_state, wait_stopped
 from tests.harness import builders
 from tests.harness.api import is_true
@@ -52,6 +65,7 @@ def test_a_pool_at_zero_is_asked_for_the_whole_gang_and_revoking_it_stops_the_jo
     cluster.wait(lambda: is_true(cluster.workload("train"), "QuotaReserved"))
     assert not cluster.list("Reservation")
 
+    cluster.sandbox.restart("admission")
     announce(cluster, request, "Accepted")
     wait_state(cluster, "train", "Pending", "has accepted")
     nodes = cluster.add_nodes(per_rack=3)
@@ -94,3 +108,24 @@ def test_a_request_is_withdrawn_when_room_becomes_free(cluster, autoscaled):
     cluster.delete("Job", "first")
     cluster.wait_running(1, job="second")
     wait_cleaned(cluster)
+
+
+def test_the_api_server_takes_templates_with_every_kind_of_constraint(cluster):
+    peers, term = LabelSelector({"app": "a"}), NodeSelectorTerm((Requirement("disk", "In", ("ssd",)),))
+    constraints = Constraints(
+        labels={"app": "a"},
+        node_affinity=(term,),
+        volume_affinity=((term,),),
+        tolerations=(Toleration(operator="Exists"),),
+        host_ports=(HostPort(29500),),
+        pod_anti_affinity=(PodAffinityTerm(builders.HOST, peers),),
+        spread=(Spread(builders.ZONE, 1, peers, min_domains=2),),
+    )
+    requests = {"cpu": 500, "memory": 2**30, "hugepages-2Mi": 2**21, GPU: 8}
+    roles = Role("head", 1, {}), Role("workers", 4, requests, None, constraints, TopologyRequest(RACK))
+    gang = Gang(roles, topology=TopologyRequest(builders.ZONE))
+    _, templates = build(ProvisioningRequestConfigSpec("c"), workload(), "gate", gang, {})
+    for template in templates:
+        template["metadata"]["namespace"] = cluster.namespace
+        stored = cluster.create({"apiVersion": "v1", "kind": "PodTemplate", **template}, dryRun="All")
+    assert set(stored["template"]["spec"]["affinity"]) == {"nodeAffinity", "podAffinity", "podAntiAffinity"}
