@@ -111,11 +111,8 @@ def _y_axis(highest: float) -> tuple[float, list[tuple[float, str]]]:
 
 
 def _time_axis(window: float) -> list[tuple[float, str]]:
-    unit, name = next(
-        pair
-        for pair in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-        if window >= 3 * pair[0] or pair[0] == 1
-    )
+    units = ((86400, "d"), (3600, "h"), (60, "min"))
+    unit, name = next((pair for pair in units if window >= 3 * pair[0]), (1, "s"))
     step = _round_step(window / unit, 7)
     ticks = (tick * step for tick in range(int(window / unit / step) + 1))
     return [(round(WIDTH * tick * unit / window, 1), f"{tick:g} {name}") for tick in ticks]
