@@ -13,6 +13,7 @@ from admission.policy.effects import Ask, Effect
 from admission.policy.engine import Engine
 from admission.workqueue import WorkQueue
 from kube.backoff import Backoff
+from kube.lease import Leadership, LeadershipLost
 from placement.outcome import Undecided
 from placement.protocol import Answer, Question, Release, Resize, Secure
 
@@ -21,26 +22,30 @@ log = logging.getLogger(__name__)
 News = Callable[[float], object]
 """A call on the engine that lacks only the time."""
 
-_PATIENCE_SECONDS = 2.0
+_PATIENCE_SECONDS = 5.0
 """How long a cycle waits for an absent extender. Meanwhile no job can be stopped."""
 
 
 class Driver:
-    def __init__(self, engine: Engine, extender: Extender, on_effect: Callable[[Effect], None]) -> None:
+    def __init__(
+        self, engine: Engine, extender: Extender, leadership: Leadership, on_effect: Callable[[Effect], None]
+    ) -> None:
         self.engine = engine
-        self.in_cycle = False
+        self._in_cycle = False
         self.after_turn: list[Callable[[], None]] = []
-        self._extender = extender
+        self._extender, self._leadership = extender, leadership
         self._on_effect = on_effect
         self._held_back: deque[News] = deque()
         self._wake = asyncio.Event()
         self._unreachable_since: float | None = None
+        self._gave_up = False
+        """On the extender, for the rest of this cycle."""
         self._questions: dict[str, deque[Secure | Resize | Release]] = {}
         self._asking: WorkQueue[str] = WorkQueue("ask", self._ask_in_order, workers=32)
 
     def tell(self, news: News) -> None:
         """At once, or when the cycle ends: the engine must not change under a cycle that awaits an answer."""
-        if self.in_cycle:
+        if self._in_cycle:
             self._held_back.append(news)
             return
         try:
@@ -49,9 +54,14 @@ class Driver:
             log.exception("the policy could not take a change")
         self._wake.set()
 
+    def fence(self) -> None:
+        """Before acting: a process that wakes from a pause must not act on what it believed before."""
+        if not self._leadership.leading:
+            raise LeadershipLost
+
     async def told(self) -> None:
         """Returns once the engine has heard all that it was told."""
-        if self.in_cycle:
+        if self._in_cycle:
             heard = asyncio.Event()
             self.tell(lambda _: heard.set())
             await heard.wait()
@@ -74,14 +84,14 @@ class Driver:
                         await self._wake.wait()
 
     async def _cycle(self) -> None:
-        self.in_cycle = True
+        self._in_cycle, self._gave_up = True, False
         with metrics.CYCLE_SECONDS.time(), contextlib.suppress(StopIteration):
             cycle = self.engine.cycle(time.time())
             question = next(cycle)
             while True:
                 self._drain()
                 question = cycle.send(await self._answer(question))
-        self.in_cycle = False
+        self._in_cycle = False
         while self._held_back:
             self.tell(self._held_back.popleft())
 
@@ -96,7 +106,8 @@ class Driver:
 
     async def _answer(self, question: Question) -> Answer:
         backoff = Backoff(longest=0.5)
-        while True:
+        while not self._gave_up:
+            self.fence()
             try:
                 answer = await self._extender.ask(question)
             except QuestionRefused as error:
@@ -105,18 +116,19 @@ class Driver:
                 if self._unreachable_since is None:
                     self._unreachable_since = time.monotonic()
                     log.warning("the extender is unavailable", extra={"error": str(error)})
-                if time.monotonic() - self._unreachable_since > _PATIENCE_SECONDS:
-                    return Undecided("the extender is unavailable")
+                self._gave_up = time.monotonic() - self._unreachable_since > _PATIENCE_SECONDS
                 await backoff.pause()
                 continue
             if self._unreachable_since is not None:
                 self._unreachable_since = None
                 self.tell(self.engine.cluster_changed)
             return answer
+        return Undecided("the extender is unavailable")
 
     async def _ask_in_order(self, uid: str) -> None:
         questions = self._questions.get(uid)
         while questions:
+            self.fence()
             answer = await self._extender.ask(questions[0])
             self._report(questions.popleft(), answer)
         self._questions.pop(uid, None)

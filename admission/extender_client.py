@@ -11,7 +11,7 @@ import msgspec
 from placement.protocol import Answer, Question
 
 _ANSWER = msgspec.json.Decoder(Answer)
-_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=3)
+_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=3)
 
 
 class ExtenderUnavailable(Exception):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import logging
 import signal
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -24,7 +25,9 @@ from admission.webhooks.server import Webhooks
 from kube.client import connect
 from kube.discovery import Discovery
 from kube.events import EventRecorder
-from kube.lease import Leadership
+from kube.lease import Leadership, LeadershipLost
+
+log = logging.getLogger(__name__)
 
 LEASE = "muster-admission"
 
@@ -48,14 +51,14 @@ async def serve(options: Options, settings: AdmissionSettings) -> None:
     # Nearly all that is kept has no cycles, and a full collection of it would stall every job.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    main = asyncio.ensure_future(_connect_and_run(options, settings))
+    main = asyncio.ensure_future(connect_and_run(options, settings))
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, lambda: main.cancelling() or main.cancel())
     with contextlib.suppress(asyncio.CancelledError):
         await main
 
 
-async def _connect_and_run(options: Options, settings: AdmissionSettings) -> None:
+async def connect_and_run(options: Options, settings: AdmissionSettings) -> None:
     async with (
         connect(options.kubeconfig) as client,
         connect_extender(options.extender, options.tls_dir) as extender,
@@ -113,6 +116,14 @@ class Sidecar:
         self._checks = checks = BuiltinChecks(term, self._services.settings.checks)
         try:
             await term.run(checks.run, checks.synced)
+        except* LeadershipLost:
+            raise
+        except* Exception as errors:
+            # Exiting would take the webhooks down too. A new term starts from the API alone.
+            log.error("the term has failed", exc_info=errors)
+            metrics.RETRIES.labels("term").inc()
+            await asyncio.sleep(1)
+            raise LeadershipLost from None
         finally:
             self._checks = standing_by
 

@@ -41,6 +41,9 @@ from placement.protocol import Answer, Probe
 log = logging.getLogger(__name__)
 
 
+_SOURCE_SECONDS = 10.0
+
+
 class Services(NamedTuple):
     """What outlives a term."""
 
@@ -63,7 +66,7 @@ class Term:
         self.client, self.events, self.namespace = client, events, services.namespace
         self._services = services
         self._engine = Engine(settings.lifecycle, settings.scheduling, services.leadership.epoch)
-        self._driver = driver = Driver(self._engine, services.extender, self._carry_out)
+        self._driver = driver = Driver(self._engine, services.extender, services.leadership, self._carry_out)
         self._announcer = Announcer(services.audit, events)
         self._capacity = CapacityNews(driver)
         self._nodes = Nodes(client, driver, settings.lifecycle.quarantine_conditions)
@@ -123,6 +126,7 @@ class Term:
 
         for source in self._sources:
             tasks.create_task(source.run(self._services.discovery))
+        following = [tasks.create_task(self._await_source(source)) for source in self._sources]
         await fill(*self._config.informers.values(), *self._registry.around.informers)
         self._configure()
         pods = Informer(self.client, PODS, _pod_of, self._pod_seen)
@@ -135,9 +139,13 @@ class Term:
                 self._reservation_seen,
             )
         )
-        for source in self._sources:
-            await source.synced.wait()
+        # A kind that cannot be listed, for want of RBAC or a conversion webhook, must not stop the others.
+        await asyncio.wait(following, timeout=_SOURCE_SECONDS)
         self._registry.start()
+
+    async def _await_source(self, source: KindSource) -> None:
+        await source.synced.wait()
+        self._registry.follow_kind(source.kind.kind)
 
     async def _follow_config(self) -> None:
         while True:

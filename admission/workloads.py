@@ -13,7 +13,7 @@ from kube.api.meta import Time, decode, encode, is_true
 from kube.api.workload import FINISHED, Workload, WorkloadSpec
 from kube.client import ApiError, Client
 from kube.informer import Informer
-from kube.lease import Leadership, LeadershipLost
+from kube.lease import Leadership
 from kube.resources import Json
 from placement.constraints import Labels
 
@@ -115,8 +115,7 @@ class Workloads:
             await self._read_again(workload)
 
     async def _write(self, before: Workload, draft: Draft) -> None:
-        if not self._leadership.leading:
-            raise LeadershipLost
+        self._driver.fence()
         name, namespace, uid = before.metadata.name, before.metadata.namespace, before.metadata.uid
         body = {
             "apiVersion": keys.API_VERSION,

@@ -17,7 +17,7 @@ PatchKind = Literal["merge", "json", "strategic-merge"]
 
 _PAGE_SIZE = 500
 _THROTTLED_TRIES = 4
-_WATCH_SECONDS = 300
+_WATCH_SECONDS = 80
 _JSON = "application/json"
 
 
@@ -214,7 +214,7 @@ class Client:
             "fieldSelector": field_selector,
         }
         headers = {"Accept": _metadata_view("PartialObjectMetadata") if metadata_only else _JSON}
-        # The server sends a bookmark about every minute, so a longer silence is a dead connection.
+        # The server ends even a quiet watch in time, so a longer silence is a dead connection.
         limit = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=10, sock_read=90)
         async with self._call("GET", resource.path(namespace), None, query, headers, limit) as response:
             if response.status != 200:

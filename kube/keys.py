@@ -40,6 +40,10 @@ LAST_CHECKPOINT = f"{GROUP}/last-checkpoint"
 # Set by the sidecar on jobs and Workloads.
 JOB_UID = f"{GROUP}/job-uid"
 """Label of a Workload."""
+RESUME_REQUESTED = f"{GROUP}/resume-requested"
+"""Annotation of a job: its owner has set `suspend: false` since it was last started or suspended."""
+PAUSED_BY_OWNER = f"{GROUP}/paused-by-owner"
+"""Annotation of a Workload: it is inactive only because its job was suspended by hand."""
 RELEASE = f"{GROUP}/release"
 """Annotation of a job: the attempt under which it was resumed, and how to undo what that changed."""
 

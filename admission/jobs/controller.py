@@ -15,8 +15,8 @@ from admission.settings import JobSettings
 from admission.workloads import Workloads
 from admission.workqueue import WorkQueue
 from kube import keys
-from kube.api.meta import ObjectMeta, OwnerReference, encode, is_true
-from kube.api.workload import FINISHED, Workload
+from kube.api.meta import ObjectMeta, OwnerReference, encode, find_condition, is_true
+from kube.api.workload import FINISHED, REQUEUED, Workload
 from kube.client import ApiError, Client
 from kube.events import EventRecorder
 
@@ -34,12 +34,13 @@ class JobController:
         self.queue: WorkQueue[str] = WorkQueue("job", self._reconcile)
         self.registry = Registry(client, driver, workloads, nodes, settings.max_gang_size, self.queue.add)
         self._client, self._events, self._workloads = client, events, workloads
-        self._engine = driver.engine
+        self._engine, self._fence = driver.engine, driver.fence
         self._care = MemberCare(client, nodes, self.queue.add)
 
     async def _reconcile(self, key: str) -> None:
         if (tracked := self.registry.by_key.get(key)) is None:
             return
+        self._fence()
         try:
             await self._keep_workload(tracked)
             await self._care.tend(
@@ -66,12 +67,14 @@ class JobController:
             return
         if is_true(workload.status.conditions, FINISHED):
             # Either its job is gone, or the job left its queue and has come back.
-            if waiting or (job is None and keys.JOB_UID in metadata.labels):
+            if waiting or tracked.abandoned:
                 await self._client.delete(
                     Workload.resource, metadata.name, metadata.namespace, uid=metadata.uid
                 )
         elif waiting and not is_current(workload, wanted := self.registry.blueprint(tracked, waiting)):
             await self._update(workload, wanted)
+        elif waiting and _ends_pause(workload, waiting):
+            await self._set_active(workload, True)
 
     async def _create(self, job: Job, wanted: Blueprint) -> None:
         owner = job.subject
@@ -99,6 +102,7 @@ class JobController:
         await self._workloads.edit(workload, spec, kept | wanted.annotations)
 
     async def _steer(self, tracked: Tracked, job: Job) -> None:
+        self._fence()
         state, run = job.state, self._engine.wish(tracked.uid)
         if run and state.paused_by_owner and state.reservation == run.reservation:
             await self._deactivate(tracked, job)
@@ -128,13 +132,34 @@ class JobController:
         """Its owner suspended it, and would not expect it to start again by itself."""
         workload = self._workloads.by_uid[tracked.uid]
         if workload.spec.active:
-            await self._workloads.edit(
-                workload, msgspec.structs.replace(workload.spec, active=False), workload.metadata.annotations
-            )
-            message = (
-                f"suspended by its owner; set spec.active of the Workload {job.workload_name} to queue again"
-            )
-            self._events.record(job.subject, "Deactivated", message)
+            await self._set_active(workload, False)
+            self._events.record(job.subject, "Paused", "suspended by its owner; resume it to queue again")
+
+    async def _set_active(self, workload: Workload, active: bool) -> None:
+        annotations = {
+            key: value for key, value in workload.metadata.annotations.items() if key != keys.PAUSED_BY_OWNER
+        }
+        if not active:
+            annotations[keys.PAUSED_BY_OWNER] = "true"
+        await self._workloads.edit(
+            workload, msgspec.structs.replace(workload.spec, active=active), annotations
+        )
+
+
+def _ends_pause(workload: Workload, job: Job) -> bool:
+    """An owner may undo its own pause and rerun unrecoverable work, but not lift a hold or a rejection."""
+    paused = keys.PAUSED_BY_OWNER in workload.metadata.annotations
+    if workload.spec.active:
+        return paused
+    requeued = find_condition(workload.status.conditions, REQUEUED)
+    if (
+        requeued is None
+        or requeued.status == "True"
+        or workload.status.admission
+        or not job.state.resume_requested
+    ):
+        return False
+    return paused or requeued.reason == "DeactivatedDueToRecoveryNone"
 
 
 def _agree(job: Job, run: Run | None) -> bool:

@@ -28,6 +28,7 @@ class JobState(Struct, frozen=True, gc=False):
     """Under which it was let go; None once it is held back and restored."""
     reservation: str = ""
     paused_by_owner: bool = False
+    resume_requested: bool = False
     finished: Obstacle | None = None
     active_pods: int = 0
     replaceable: bool = True

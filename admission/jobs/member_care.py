@@ -53,7 +53,7 @@ class MemberCare:
     def _strays(self, tracked: Tracked, alive: list[Member]) -> list[Member]:
         """Pods that were orphaned or relabelled would otherwise keep their GPUs for ever."""
         job = tracked.job
-        let_go = bool(tracked.uid) if job is None else not job.state.finished and not tracked.resuming
+        let_go = tracked.abandoned if job is None else not job.state.finished and not tracked.resuming
         current = job.state.reservation if job else None
         strays = [
             member for member in alive if let_go and member.reservation != current and not member.terminating

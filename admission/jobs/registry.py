@@ -22,6 +22,9 @@ from kube.client import Client
 _OUT_OF_DATE = Obstacle("PendingEvaluation", "the job has changed, and its Workload is being updated")
 
 
+_UNSEEN = Obstacle("Misconfigured", "Muster cannot list jobs of this kind; the sidecar's log says why")
+
+
 class Registry:
     def __init__(
         self,
@@ -40,6 +43,7 @@ class Registry:
         self._on_touched = on_touched
         self._by_namespace: dict[str, set[str]] = {}
         self._timers: dict[str, asyncio.Handle] = {}
+        self._followed_kinds: set[str] = set()
         self._started = False
 
     def start(self) -> None:
@@ -47,6 +51,12 @@ class Registry:
         self._started = True
         for key in list(self.by_key):
             self.touch(key)
+
+    def follow_kind(self, kind: str) -> None:
+        """All jobs of this kind have been reported, so one that is missing is gone."""
+        self._followed_kinds.add(kind)
+        if self._started:
+            self.start()
 
     def stop(self) -> None:
         self._started = False
@@ -129,9 +139,10 @@ class Registry:
             return
         admission = workload.status.admission
         admitted = {one.name: one.count for one in admission.pod_set_assignments} if admission else {}
-        finished = (
-            job.state.finished if job else DELETED if keys.JOB_UID in workload.metadata.labels else None
-        )
+        tracked.abandoned = job is None and self._owner_is_followed(workload)
+        finished = job.state.finished if job else DELETED if tracked.abandoned else None
+        if job is None and not tracked.abandoned and (run := engine.wish(uid)):
+            tracked.follow(run.reservation)
         budgets = self.around.budgets.within(tracked.namespace)
         facts = run_facts(
             tracked, admitted, engine.wish(uid), self._nodes, budgets, finished, self.obstacle(tracked)
@@ -146,6 +157,13 @@ class Registry:
     def obstacle(self, tracked: Tracked) -> Obstacle | None:
         """Why a job that is held back could not start now."""
         job, workload = tracked.job, self._workloads.by_uid.get(tracked.uid)
+        if (
+            job is None
+            and workload
+            and workload.metadata.owner_references
+            and not self._owner_is_followed(workload)
+        ):
+            return None if tracked.members else _UNSEEN
         if job is None or workload is None or job.state.finished or job.state.attempt is not None:
             return None
         try:
@@ -175,6 +193,11 @@ class Registry:
             )
             tracked.blueprint = blueprint(*job.describe(), defaults, self._max_gang_size)
         return tracked.blueprint
+
+    def _owner_is_followed(self, workload: Workload) -> bool:
+        metadata = workload.metadata
+        kinds = {owner.kind for owner in metadata.owner_references}
+        return keys.JOB_UID in metadata.labels and kinds <= self._followed_kinds
 
     def _holds_nothing(self, tracked: Tracked) -> bool:
         draft = self._driver.engine.draft(tracked.uid)

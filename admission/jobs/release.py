@@ -19,6 +19,7 @@ DEFAULT_RANK_RULE = RankRule({"batch.kubernetes.io/job-completion-index": 1})
 """Needs no annotation."""
 
 _RECORD_AT = ("metadata", "annotations", keys.RELEASE)
+_RESUME_AT = ("metadata", "annotations", keys.RESUME_REQUESTED)
 _Edit = tuple[Pointer, Any]
 
 
@@ -48,6 +49,14 @@ def suspended(kind: KindDescription, job: Json) -> Json:
     write(job, _suspend_at(kind, job), True)
     if release := release_of(job):
         _record(job, msgspec.structs.replace(release, stopping=True))
+    return job
+
+
+def asking_to_resume(kind: KindDescription, job: Json) -> Json:
+    """What becomes of an owner's `suspend: false`: the job stays suspended, and Muster hears the wish."""
+    job = clone(job)
+    write(job, _suspend_at(kind, job), True)
+    write(job, _RESUME_AT, "true")
     return job
 
 
@@ -92,6 +101,7 @@ def _released(kind: KindDescription, original: Json, run: Run, edits: list[_Edit
     for pointer, value in edits:
         write(job, pointer, value)
     write(job, _suspend_at(kind, job), False)
+    write(job, _RESUME_AT, None)
     undo = [(pointer, value_at(original, pointer)) for pointer, _ in edits]
     _record(job, Release(run.attempt, run.reservation, undo))
     return job

@@ -82,7 +82,7 @@ class KindSource:
             return None
         original = restored(raw)
         roles = read_roles(self.kind, original)
-        if release is None and not all(map(_awaits_admission, roles)):
+        if release is None and not all(map(awaits_admission, roles)):
             return None
         metadata, annotations = raw["metadata"], annotations_of(raw)
         metadata.pop("managedFields", None)
@@ -97,6 +97,7 @@ class KindSource:
             attempt=release.attempt if release else None,
             reservation=release.reservation if release else "",
             paused_by_owner=bool(release and not release.stopping and is_suspended(self.kind, raw)),
+            resume_requested=keys.RESUME_REQUESTED in annotations,
             finished=self._ending(raw),
             active_pods=self._number(raw, self.kind.active_pods),
             replaceable=self._replaceable(raw),
@@ -189,7 +190,7 @@ class KindSource:
         return int(read(raw, path) or 0) if path else 0
 
 
-def _awaits_admission(role: JobRole) -> bool:
+def awaits_admission(role: JobRole) -> bool:
     """False for a job that the webhook never saw, and for one that runs under its parent's admission."""
     scheduler = role.template["spec"].get("schedulerName")
     return scheduler == keys.SCHEDULER_NAME and keys.WORKLOAD not in labels_of(role.template)

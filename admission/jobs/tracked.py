@@ -53,6 +53,8 @@ class Tracked(Struct):
     job: Job | None = None
     uid: str = ""
     """Of the Workload, once it exists."""
+    abandoned: bool = False
+    """Its job is certainly gone, rather than of a kind that cannot be seen."""
     members: dict[str, Member] = {}
     attempt: Attempt | None = None
     resuming: int | None = None
@@ -97,6 +99,8 @@ def run_facts(
     holding = [member for member in alive if not (member.node and nodes.is_gone(member.node))]
     running_attempt = state.attempt if state and state.attempt is not None else tracked.resuming
     attempt = tracked.attempt or Attempt("")
+    if run and alive and not (state or tracked.abandoned):
+        running_attempt = run.attempt
     if running_attempt is None and not alive:
         return RunFacts(finished=finished, obstacle=obstacle)
 

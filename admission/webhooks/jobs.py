@@ -4,9 +4,10 @@ from admission.jobs.description import KindDescription, Kinds, kind_of
 from admission.jobs.documents import annotations_of, clone, labels_of, value_at, write
 from admission.jobs.job import workload_name
 from admission.jobs.options import job_options, queue_of
-from admission.jobs.release import is_suspended, restored, suspended
+from admission.jobs.release import asking_to_resume, is_suspended, restored, suspended
 from admission.jobs.roles import InvalidJob, JobRole, read_roles
 from admission.jobs.spec import Defaults, blueprint
+from admission.jobs.suspendable import awaits_admission
 from admission.webhooks.lineage import Lineage
 from admission.webhooks.pods import require_no_devices, require_scheduling_by_muster
 from admission.webhooks.review import Refusal, Review
@@ -35,25 +36,29 @@ class JobGuard:
         job, old = review.object, review.old
         if (kind := kind_of(self._kinds, job)) is None:
             return None
+        if old and is_suspended(kind, old) and not is_suspended(kind, job) and _is_queued(kind, old):
+            job = asking_to_resume(kind, job)
+            review.warnings.append(
+                f"the job stays suspended until its Workload {_workload(kind, old)} is admitted"
+            )
         if old and keys.RELEASE in annotations_of(old):
             check_running_edit(kind, old, job)
             blueprint(original := restored(job), read_roles(kind, original), Defaults(), self._max_gang_size)
-            return None
+            return job
         job = clone(restored(job))  # A copy of a running job starts afresh.
         if await self._runs_under_parent(kind, job, review.namespace):
             return job
-        if old and queue_of(old) is not None:
-            _check_not_resumed(kind, old, job)
         if managed and queue_of(job) is None:
             await self._apply_default_queue(kind, job, review)
         if queue_of(job) is None:
             if any(keys.WORKLOAD in labels_of(role.template) for role in read_roles(kind, job)):
                 raise Refusal(f"the label {keys.WORKLOAD} is set by Muster alone")
             return job
-        if old and not is_suspended(kind, old):
-            if queue_of(old) is None:
+        if old and not _is_queued(kind, old):
+            if queue_of(old) is not None:
+                return None  # It was there before Muster.
+            if not is_suspended(kind, old):
                 raise Refusal("a job that is already running cannot join a queue")
-            return None
         job = held_back(kind, job, review.warnings, frozen=bool(old and kind.kind == "Job"))
         blueprint(job, read_roles(kind, job), Defaults(), self._max_gang_size)
         return job
@@ -105,10 +110,9 @@ def held_back(kind: KindDescription, job: Json, warnings: list[str], *, frozen: 
 
 def check_running_edit(kind: KindDescription, old: Json, new: Json) -> None:
     """It may be suspended or made smaller. Whatever else its admission rested on must stay."""
-    advice = f"deactivate its Workload {_workload(kind, old)} first"
+    advice = "suspend it first, and edit it once its pods are gone"
     if annotations_of(new).get(keys.RELEASE) != annotations_of(old)[keys.RELEASE]:
         raise Refusal(f"the annotation {keys.RELEASE} is set by Muster alone")
-    _check_not_resumed(kind, old, new)
     datasets = (annotations_of(job).get(keys.DATASETS) for job in (old, new))
     if job_options(new) != job_options(old) or len(set(datasets)) > 1:
         raise Refusal(
@@ -124,11 +128,10 @@ def check_running_edit(kind: KindDescription, old: Json, new: Json) -> None:
             )
 
 
-def _check_not_resumed(kind: KindDescription, old: Json, new: Json) -> None:
-    if is_suspended(kind, old) and not is_suspended(kind, new):
-        raise Refusal(
-            f"a queued job is resumed by Muster, when its Workload {_workload(kind, old)} is admitted"
-        )
+def _is_queued(kind: KindDescription, job: Json) -> bool:
+    if keys.RELEASE in annotations_of(job):
+        return True
+    return queue_of(job) is not None and all(map(awaits_admission, read_roles(kind, job)))
 
 
 def _differs(old: JobRole, new: JobRole) -> bool:

@@ -24,18 +24,17 @@ def annotate(cluster, pod, annotations):
     cluster.patch("Pod", pod, {"metadata": {"annotations": annotations}})
 
 
-def wait_attempt(cluster, name, attempt, count):
-    """Until that many pods run, all of that attempt. Returns their nodes by name."""
+def wait_restarted(cluster, name, count):
+    """Until that many pods run, all of one later attempt than the first. Returns their nodes by name."""
 
     def check():
         running = cluster.running(name)
         pods = [pod for pod in cluster.pods(name) if pod["metadata"]["name"] in running]
-        assert [pod["metadata"]["annotations"]["muster.dev/attempt"] for pod in pods] == [
-            str(attempt)
-        ] * count
+        attempts = {pod["metadata"]["annotations"]["muster.dev/attempt"] for pod in pods}
+        assert (len(pods), len(attempts - {"1"})) == (count, 1) and "1" not in attempts, attempts
         return running
 
-    return cluster.wait(check, f"{count} pods of attempt {attempt} of {name}")
+    return cluster.wait(check, f"{count} restarted pods of {name}")
 
 
 def refused(text):

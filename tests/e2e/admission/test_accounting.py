@@ -1,6 +1,6 @@
 """A job is charged what its pods will really cost, and waits for what is really in the way."""
 
-from tests.e2e.admission.steps import annotate, core, set_active, wait_attempt, wait_reason
+from tests.e2e.admission.steps import annotate, core, set_active, wait_reason, wait_restarted
 from tests.harness.builders import GPU, HOST, RUNTIME, container, job, pod
 
 
@@ -101,7 +101,7 @@ def test_finished_pods_give_their_quota_back_and_are_not_run_again(cluster):
     set_active(cluster, "train", False)
     cluster.wait(lambda: cluster.workload("train")["spec"]["podSets"][0]["count"] == 1)
     set_active(cluster, "train", True)
-    wait_attempt(cluster, "train", 2, 1)
+    wait_restarted(cluster, "train", 1)
     assert usage(cluster, "train")[GPU] == "1"
 
 

@@ -1,7 +1,7 @@
 """Running gangs that are drained, given notice, shrunk, orphaned or lose a node."""
 
 from kube import keys
-from tests.e2e.admission.steps import annotate, core, refused, wait_attempt, wait_reason
+from tests.e2e.admission.steps import annotate, core, refused, wait_reason, wait_restarted
 from tests.harness.builders import RACK, job
 
 FRAGILE = {"backoffLimit": 0}
@@ -26,7 +26,7 @@ def test_kubectl_drain_moves_a_gang_whole_unless_a_budget_forbids_it(cluster):
 
     cluster.delete("PodDisruptionBudget", "all")
     cluster.kubectl("drain", node, "--timeout=60s")
-    after = wait_attempt(cluster, "train", 2, 2)
+    after = wait_restarted(cluster, "train", 2)
     assert not set(after.values()) & set(before.values())
     assert not cluster.get("Job", "train")["status"].get("failed")
 
@@ -80,7 +80,7 @@ def test_a_member_on_a_silent_node_is_replaced_only_once_it_has_certainly_stoppe
         {"spec": {"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoSchedule"}]}},
     )
     cluster.wait(lambda: not cluster.find("Pod", lost))
-    assert stayer in wait_attempt(cluster, "train", 1, 2)
+    assert stayer in cluster.wait_running(2, job="train")
 
 
 def test_a_job_with_no_retries_restarts_whole_when_a_node_is_deleted(cluster):
@@ -89,7 +89,7 @@ def test_a_job_with_no_retries_restarts_whole_when_a_node_is_deleted(cluster):
     cluster.create(job("train", pods=2, gpus=8, queue="main", spec=FRAGILE))
     node = next(iter(cluster.wait_running(2, job="train").values()))
     cluster.delete("Node", node)
-    assert node not in wait_attempt(cluster, "train", 2, 2).values()
+    assert node not in wait_restarted(cluster, "train", 2).values()
     assert not cluster.get("Job", "train")["status"].get("failed")
 
 

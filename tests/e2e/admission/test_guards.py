@@ -13,21 +13,18 @@ def test_a_queued_job_cannot_be_edited_into_more_than_it_was_given(cluster):
     cluster.create(job("train", pods=2, queue="main", spec={"completions": 8}), job("waiting", queue="main"))
     cluster.wait_running(2, job="train")
     wait_reason(cluster, "waiting", "WaitingForQuota")
-    for name, edit, message in (
-        ("waiting", {"spec": {"suspend": False}}, "resumed by Muster"),
-        (
-            "waiting",
-            {"spec": {"suspend": False}, "metadata": {"labels": {keys.QUEUE_NAME: None}}},
-            "resumed by",
-        ),
-        ("train", {"spec": {"parallelism": 4}}, "admitted with 2 pods, not 4"),
-        ("train", {"metadata": {"labels": {keys.QUEUE_NAME: "other"}}}, "are fixed"),
-        ("train", {"metadata": {"labels": {keys.QUEUE_NAME: None}}}, "are fixed"),
-        ("train", {"metadata": {"labels": {keys.MAX_EXEC_TIME_SECONDS: "99999"}}}, "are fixed"),
-        ("train", {"metadata": {"annotations": {keys.RELEASE: None}}}, "set by Muster alone"),
+    assert cluster.patch("Job", "waiting", {"spec": {"suspend": False}})["spec"]["suspend"]
+    unlabelled = {"spec": {"suspend": False}, "metadata": {"labels": {keys.QUEUE_NAME: None}}}
+    assert cluster.patch("Job", "waiting", unlabelled)["spec"]["suspend"]
+    for edit, message in (
+        ({"spec": {"parallelism": 4}}, "admitted with 2 pods, not 4"),
+        ({"metadata": {"labels": {keys.QUEUE_NAME: "other"}}}, "are fixed"),
+        ({"metadata": {"labels": {keys.QUEUE_NAME: None}}}, "are fixed"),
+        ({"metadata": {"labels": {keys.MAX_EXEC_TIME_SECONDS: "99999"}}}, "are fixed"),
+        ({"metadata": {"annotations": {keys.RELEASE: None}}}, "set by Muster alone"),
     ):
         with refused(message):
-            cluster.patch("Job", name, edit)
+            cluster.patch("Job", "train", edit)
     cluster.patch("Job", "train", {"metadata": {"labels": {"owner": "research"}}})
     assert len(cluster.running("train")) == 2
 
@@ -57,6 +54,8 @@ def test_no_other_pod_can_pass_for_a_member(cluster):
     with refused("only Muster may change"):
         annotate(cluster, name, {keys.ATTEMPT: "9"})
     if int(cluster.request("GET", "/version")["minor"].rstrip("+")) >= 33:
+        resizable = [{"name": "main", "image": "trainer", "state": {"running": {}}, "resources": {}}]
+        cluster.patch("Pod", name, {"status": {"containerStatuses": resizable}}, "status")
         with refused("cannot be resized"):
             cluster.patch("Pod", name, {"spec": {"containers": [container(gpus=1, cpu=30)]}}, "resize")
 

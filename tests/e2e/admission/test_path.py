@@ -5,7 +5,7 @@ import json
 import yaml
 
 from muster.shipped import CONFIG
-from tests.e2e.admission.steps import set_active, wait_attempt, wait_reason
+from tests.e2e.admission.steps import set_active, wait_reason, wait_restarted
 from tests.harness.api import is_true
 from tests.harness.builders import MODEL, RACK, job, muster_object
 
@@ -85,7 +85,7 @@ def test_an_eviction_restores_the_job_exactly_and_frees_quota_only_once_the_pods
 
     cluster.delete("Job", "next")
     set_active(cluster, "train", True)
-    wait_attempt(cluster, "train", 2, 9)
+    wait_restarted(cluster, "train", 9)
     assert not cluster.get("Job", "train")["status"].get("failed")
 
 
@@ -101,6 +101,13 @@ def test_a_waiting_job_may_be_edited_and_a_running_one_suspended_by_its_owner(cl
     cluster.patch("Job", "train", {"spec": {"suspend": True}})
     cluster.wait(lambda: cluster.workload("train")["spec"].get("active") is False)
     cluster.wait(lambda: not cluster.pods("train") and not cluster.list("Reservation"))
+    cluster.patch("Job", "train", {"spec": {"suspend": False}})
+    wait_restarted(cluster, "train", 2)
+
+    set_active(cluster, "train", False)
+    cluster.wait(lambda: not cluster.pods("train") and not cluster.list("Reservation"))
+    cluster.patch("Job", "train", {"spec": {"suspend": False}})
+    cluster.stays(lambda: cluster.workload("train")["spec"]["active"] is False, 0.5)
     cluster.patch("Job", "train", {"metadata": {"labels": {"muster.dev/queue-name": None}}})
     cluster.wait(lambda: not cluster.list("Workload"))
 

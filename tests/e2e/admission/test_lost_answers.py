@@ -1,0 +1,64 @@
+"""The sidecar against a real API server whose answers to writes get lost after the write was stored."""
+
+import asyncio
+import itertools
+
+import pytest
+
+from admission.process import Options, connect_and_run
+from admission.settings import AdmissionSettings
+from kube.client import ApiError, Client
+from tests.e2e.admission.steps import set_active, wait_restarted
+from tests.harness.builders import job
+
+
+def submit_evict_and_finish(cluster):
+    cluster.add_nodes()
+    cluster.add_queue(gpus=2)
+    cluster.sandbox.wait_ready("admission")
+    cluster.create(job("train", pods=2, queue="main", spec={"backoffLimit": 0}))
+    cluster.wait_running(2, job="train")
+    cluster.create(job("next", pods=2, queue="main", runtime=0.1))
+    set_active(cluster, "train", False)
+    cluster.wait_condition("Job", "next", "Complete")
+    set_active(cluster, "train", True)
+    wait_restarted(cluster, "train", 2)
+    cluster.wait(lambda: not cluster.workload("next")["metadata"].get("finalizers"))
+    assert len(cluster.list("Workload")) == 2 and len(cluster.list("Reservation")) == 1
+
+
+@pytest.fixture
+def without_sidecar(cluster):
+    with cluster.sandbox.down("admission"):
+        yield cluster.sandbox
+
+
+async def test_every_other_write_commits_and_then_times_out(cluster, without_sidecar, monkeypatch, tmp_path):
+    request, counters, lost = Client.request, {}, set()
+
+    async def losing_answers(self, method, path, *arguments, **options):
+        answer = await request(self, method, path, *arguments, **options)
+        ours = method != "GET" and ("/workloads" in path or "/jobs" in path)
+        if ours and next(counters.setdefault((method, path), itertools.count())) % 2 == 0:
+            lost.add((method, path.split("/")[6]))
+            raise ApiError(504, "the answer was lost")
+        return answer
+
+    monkeypatch.setattr(Client, "request", losing_answers)
+    port = without_sidecar.port
+    options = Options(
+        kubeconfig=without_sidecar.dir / "pki/admission.kubeconfig",
+        namespace="muster-system",
+        identity="muster",
+        extender=f"http://127.0.0.1:{port('extender')}",
+        webhook_listen=("127.0.0.1", port("admission-webhook")),
+        health_listen=("127.0.0.1", port("admission-health")),
+        audit_dir=tmp_path,
+        cert_dir=None,
+        tls_dir=None,
+    )
+    async with asyncio.TaskGroup() as tasks:
+        sidecar = tasks.create_task(connect_and_run(options, AdmissionSettings()))
+        await asyncio.to_thread(submit_evict_and_finish, cluster)
+        sidecar.cancel()
+    assert lost >= {("POST", "workloads"), ("PUT", "workloads"), ("PATCH", "workloads"), ("PATCH", "jobs")}
