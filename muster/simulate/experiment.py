@@ -137,7 +137,7 @@ def _lose_nodes(experiment: Experiment) -> None:
         for name in random.sample(names, count)
     ]
     experiment.assumptions.append(
-        f"Scenario: falling silent at random times: {counted(count, 'node')}. Their gangs stall at once and"
+        f"Scenario: nodes fall silent at random times, {count:,} in all. Their gangs stall at once and"
         f" restart whole. Pods on such a node run on until it is fenced after {FENCE_SECONDS} s; it is back"
         f" after {REPAIR_SECONDS:,} s."
     )

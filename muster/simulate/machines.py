@@ -62,7 +62,7 @@ def read_machines(path: Path, rack_nodes: int) -> Machines:
             raise row.error(f"the node {name!r} is listed twice" if name else "sn is empty")
         for column in ("cpu_milli", "memory_mib"):
             if not row.text(column):
-                raise row.error(f"{column} is empty")
+                raise row.missing(column)
         if not rack:
             rack = f"{model or 'cpu'}-{unracked[model] // rack_nodes:04}"
             unracked[model] += 1
