@@ -80,7 +80,11 @@ def gang(*roles: Role, required: str = "", preferred: str = "") -> Gang:
 def placements(nodes: int) -> Iterator[Case]:
     cluster = partly_used(nodes)
     small, half, whole = size(1, 10, 80), size(4, 44, 360), size(8, 88, 720)
-    three = (Role("head", 2, size(0, 32, 256)), Role("trainer", 384, half), Role("rollout", 126, size(1, 12, 48)))
+    three = (
+        Role("head", 2, size(0, 32, 256)),
+        Role("trainer", 384, half),
+        Role("rollout", 126, size(1, 12, 48)),
+    )
     ours = LabelSelector({"job": "ours"})
     apart = Constraints({"job": "ours"}, pod_anti_affinity=(PodAffinityTerm(HOSTNAME, ours),))
     spread = Constraints({"job": "ours"}, spread=(Spread("zone", 1, ours),))
@@ -96,7 +100,9 @@ def placements(nodes: int) -> Iterator[Case]:
         "64 anti-affine pods": gang(Role("w", 64, half, constraints=apart)),
         "64 pods spread over zones": gang(Role("w", 64, half, constraints=spread)),
         "1,024 pods of 1 GPU": gang(Role("w", 1024, small)),
-        "a leader and 8 workers, one rack": gang(Role("l", 1, size(0, 4, 16)), Role("w", 8, half), required="rack"),
+        "a leader and 8 workers, one rack": gang(
+            Role("l", 1, size(0, 4, 16)), Role("w", 8, half), required="rack"
+        ),
         "512 pods in three roles, one zone": gang(*three, required="zone"),
         "512 pods in three roles, rack preferred": gang(*three, preferred="rack"),
     }
@@ -111,7 +117,13 @@ def preemptions(nodes: int) -> Iterator[Case]:
     yield Case("victims for 256 pods of 4 GPUs, anywhere", cluster, gang(half), victims)
     yield Case("victims for 256 pods of 8 GPUs, one zone", cluster, gang(whole, required="zone"), victims)
     quota = (Bound(gpus, at_least=1024),)
-    yield Case("victims for 256 pods of 4 GPUs, one block, quota", cluster, gang(half, required="block"), victims, quota)
+    yield Case(
+        "victims for 256 pods of 4 GPUs, one block, quota",
+        cluster,
+        gang(half, required="block"),
+        victims,
+        quota,
+    )
     mixed = gang(Role("l", 1, size(0, 32, 64)), Role("w", 255, size(2, 22, 180)), required="block")
     yield Case("victims for 256 pods in two roles, one block", cluster, mixed, victims)
 
@@ -132,13 +144,21 @@ def measure(case: Case, clock: Callable[[], float]) -> dict[str, object]:
             result += f", cost {sum(each.cost for each in case.victims if each.id in outcome.victims):,}"
         result += ", proved best" * outcome.optimal
     median, worst = statistics.median(times[1:]) * 1000, max(times[1:]) * 1000
-    return {"nodes": len(case.cluster.nodes), "case": case.name, "median_ms": median, "max_ms": worst, "result": result}
+    return {
+        "nodes": len(case.cluster.nodes),
+        "case": case.name,
+        "median_ms": median,
+        "max_ms": worst,
+        "result": result,
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, nargs="*", default=[500, 5000, 50000])
-    parser.add_argument("--full-nodes", type=int, nargs="*", default=[2000], help="cluster sizes for preemption")
+    parser.add_argument(
+        "--full-nodes", type=int, nargs="*", default=[2000], help="cluster sizes for preemption"
+    )
     parser.add_argument("--only", default="", help="run the cases whose name contains this")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     parser.add_argument("--json", action="store_true", help="one object a line")

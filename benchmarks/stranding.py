@@ -36,7 +36,10 @@ BASELINES: dict[str, Callable[[Amounts], NDArray[np.number]]] = {
 
 def read(path: Path, gpu_column: str) -> list[Size]:
     with path.open(newline="") as file:
-        return [(int(row[gpu_column]), int(row["cpu_milli"]), int(row["memory_mib"])) for row in csv.DictReader(file)]
+        return [
+            (int(row[gpu_column]), int(row["cpu_milli"]), int(row["memory_mib"]))
+            for row in csv.DictReader(file)
+        ]
 
 
 def offer(pods: list[Size], gpus: float, seed: int) -> list[Size]:
@@ -48,7 +51,9 @@ def offer(pods: list[Size], gpus: float, seed: int) -> list[Size]:
                 return offered
 
 
-def idle_with_heuristic(nodes: list[Size], pods: list[Size], badness: Callable[[Amounts], NDArray[np.number]]) -> int:
+def idle_with_heuristic(
+    nodes: list[Size], pods: list[Size], badness: Callable[[Amounts], NDArray[np.number]]
+) -> int:
     free = np.array(nodes)
     for pod in pods:
         left = free - pod
@@ -72,7 +77,9 @@ def idle_with_muster(nodes: list[Size], pods: list[Size]) -> int:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("nodes", type=Path)
     parser.add_argument("pods", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
@@ -84,7 +91,9 @@ def main() -> None:
     for name in (*BASELINES, "Muster"):
         start = time.process_time()
         idle = [
-            idle_with_heuristic(nodes, each, BASELINES[name]) if name in BASELINES else idle_with_muster(nodes, each)
+            idle_with_heuristic(nodes, each, BASELINES[name])
+            if name in BASELINES
+            else idle_with_muster(nodes, each)
             for each in orders
         ]
         allocated = 1 - sum(idle) / len(idle) / total

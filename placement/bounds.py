@@ -6,6 +6,7 @@ from placement.inventory import Floats, Ints, Mask
 from placement.problem import Problem
 
 _WHOLE = 2**20
+_NEEDS_WEIGHED = 6
 
 
 class Supply:
@@ -13,7 +14,7 @@ class Supply:
 
     def __init__(self, problem: Problem, ids: Ints, size: int) -> None:
         self._shape = shape = problem.shape
-        rows = (problem.caps.any(axis=0) & (ids >= 0)).nonzero()[0]
+        rows = (problem.usable & (ids >= 0)).nonzero()[0]
         self.members = np.array([holds(problem, role, rows, ids, size) for role in range(len(shape.roles))])
         """By role and group, with no regard to the other roles."""
         ids, caps = ids[rows], problem.caps[:, rows]
@@ -21,6 +22,13 @@ class Supply:
         self.resources: Floats = np.array([np.bincount(ids, each, size) for each in usable], np.float64)
         """By resource and group: what is free and of any use to a member."""
         self.resources *= 1 + 1e-12  # Rounding must never refuse a gang.
+        self._seats: list[tuple[list[int], Ints]] = []
+        """For roles that all keep apart: the domains that each group offers them."""
+        for roles, domains in problem.neighbours.cliques if problem.neighbours else ():
+            room, own = caps[roles].sum(axis=0), domains[rows]
+            width, inside = problem.inventory.size, (room > 0) & (own >= 0)
+            seats = np.bincount(np.unique(ids[inside] * width + own[inside]) // width, minlength=size)
+            self._seats.append((roles, seats + np.bincount(ids, room * (own < 0), size).astype(np.int64)))
 
     def most(self) -> Ints:
         """The members of all roles together: each resource is handed to the smallest first."""
@@ -29,6 +37,8 @@ class Supply:
         most: Ints = wanted.sum(axis=0)
         if len(wanted) == 1:
             return most
+        for roles, seats in self._seats:
+            most = np.minimum(most, wanted.sum(axis=0) - wanted[roles].sum(axis=0) + seats)
         for left, amounts in zip(self.resources, shape.demand.T, strict=True):
             served = np.zeros(len(left), np.int64)
             for role in np.argsort(amounts).tolist():
@@ -51,8 +61,10 @@ class Supply:
     def shares(self) -> Floats:
         """A line for each role and resource: the part of the whole gang's need that each group covers."""
         counts = np.array(self._shape.counts, np.float64)
-        needs = np.concatenate([counts, counts @ self._shape.demand])
-        shares: Floats = np.concatenate([self.members, self.resources])[needs > 0] / needs[needs > 0, None]
+        apart = [counts[roles].sum() for roles, _ in self._seats]
+        needs = np.concatenate([counts, counts @ self._shape.demand, apart])
+        offers = np.concatenate([self.members, self.resources, *(seats[None] for _, seats in self._seats)])
+        shares: Floats = offers[needs > 0] / needs[needs > 0, None]
         return shares
 
 
@@ -73,7 +85,9 @@ def fewest_parts(problem: Problem, depth: int, below: int) -> Ints:
     tree = problem.tree
     parents = np.zeros(tree.sizes[below], np.int64)
     parents[tree.ids[below]] = tree.ids[depth]
-    shares = np.ceil(np.minimum(supply_at(problem, below).shares(), 1) * _WHOLE).astype(np.int64)
+    shares = supply_at(problem, below).shares()
+    scarcest = shares[np.argsort(shares.sum(axis=1), kind="stable")[:_NEEDS_WEIGHED]]
+    shares = np.ceil(np.minimum(scarcest, 1) * _WHOLE).astype(np.int64)
     parts: Ints = 1 + np.max([fewest(parents, each, _WHOLE, tree.sizes[depth])[0] for each in shares], axis=0)
     return parts
 

@@ -25,7 +25,7 @@ def closest(problem: Problem) -> tuple[Candidate, ...]:
             labels = domain_of(problem.inventory.nodes[samples[domain]].labels, home.path if home else ())
             each = members[:, domain].tolist()
             # Where only the solver could refuse, the bound is known to be too high.
-            if all(map(int.__ge__, each, shape.floors)):
+            if all(have >= floor for have, floor in zip(each, shape.floors, strict=True)):
                 count = min(count, shape.needed - 1)
             found.append(Candidate(labels, count, _obstacle(problem, each)))
     return tuple(found)

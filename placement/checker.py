@@ -145,7 +145,8 @@ def _repelled(cluster: Cluster, gang: Gang, shares: dict[str, Counter[str]]) -> 
                 if selects(cluster, term, home, home, other.constraints.labels) and any(
                     count > (other is role) for value, count in values(other, term).items() if value in own
                 ):
-                    yield f"anti-affinity keeps role {role.name} from the {term.topology_key} of role {other.name}"
+                    where = f"the {term.topology_key} of role {other.name}"
+                    yield f"anti-affinity keeps role {role.name} from {where}"
         for group in cluster.anti_affine_groups():
             sample = next(iter(group))
             for term in sample.pod_anti_affinity:

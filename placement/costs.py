@@ -8,8 +8,6 @@ from placement.topology import Tree
 
 GRAIN = 8
 """Stranded capacity is counted in this many parts of an accelerator."""
-NEED = 1.0
-"""An accelerator is of use with this part of its even share of the node's CPU and memory."""
 
 
 class Landscape:
@@ -64,8 +62,8 @@ def landscape(cluster: Cluster) -> Landscape:
 
 
 def _grains(inventory: Inventory) -> tuple[Ints, Ints, Mask]:
-    """The CPU and memory that a grain of accelerator needs on each node, and the nodes that can be empty."""
+    """Each grain's even share of its node's CPU and memory, and the nodes that can be empty."""
     grains = np.maximum(inventory.accelerators, 1) * GRAIN
-    cpu, memory = np.maximum(inventory.allocatable[:2] * NEED // grains, 1).astype(np.int64)
+    cpu, memory = np.maximum(inventory.allocatable[:2] // grains, 1)
     prized = inventory.accelerators > 0 if inventory.accelerator_lines else np.ones(inventory.size, np.bool_)
     return cpu, memory, prized

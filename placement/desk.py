@@ -41,7 +41,7 @@ class Hold:
 
 
 class Desk:
-    """Places are residents of `cluster`, whose nodes and other residents the caller may change at any time."""
+    """Places are residents of `cluster`, whose nodes and other residents the caller may change."""
 
     def __init__(self, cluster: Cluster, planner: Planner = plan, budget: Budget = Budget()) -> None:
         self.cluster = cluster

@@ -5,7 +5,7 @@ from placement.outcome import Budget
 POLISH = 0.01
 """The part of the budget that may go into improving a placement that is already valid."""
 
-_PER_MODEL = 0.001
+_PER_MODEL = 0.0005
 _PER_VARIABLE = 0.00002
 
 

@@ -24,7 +24,10 @@ class Choice(NamedTuple):
 
 
 class Eviction:
-    """Victims are known by their index. A lot is what one set of victims, any of which suffices, frees on one node."""
+    """Victims are known by their index.
+
+    A lot is the residents of one node that leave with the same victims: a member goes alone or with its gang.
+    """
 
     def __init__(
         self, cluster: Cluster, gang: Gang, victims: Sequence[Victim], bounds: Sequence[Bound]
@@ -64,15 +67,42 @@ class Eviction:
         """If every victim left."""
         np.add.at(self.free.T, self.lot_rows, self.lot_amounts.T)
         self.problem = self.problem_of(gang)
+        self.local = not (
+            self.problem.neighbours
+            or any(victim.relocation for victim in victims)
+            or any(
+                (bound.at_least or 0) > 0 or min(bound.weights.values(), default=0) < 0 for bound in bounds
+            )
+        )
+        """Only victims on the gang's own nodes can be of use."""
 
     def problem_of(self, gang: Gang) -> Problem:
         return Problem(self.cluster, gang, leaving=self.removers, free=self.free)
+
+    def enough_in_total(self) -> bool:
+        """A victim that moves takes up elsewhere what it frees, which no domain's bounds can see."""
+        shape, moves = self.problem.shape, [victim.relocation for victim in self.victims]
+        if not any(moves):
+            return True
+        for name, line, need in zip(shape.resources, shape.lines.tolist(), shape.least, strict=True):
+            freed = [0] * len(moves)
+            for amount, removers in zip(self.lot_amounts[line].tolist(), self.lot_removers, strict=True):
+                for index in removers:
+                    freed[index] += amount
+            retaken = [
+                sum(role.floor * role.requests.get(name, 0) for role in move.gang.roles) if move else 0
+                for move in moves
+            ]
+            gained = sum(max(0, gain - loss) for gain, loss in zip(freed, retaken, strict=True))
+            if sum(np.maximum(self.free_now[line], 0).tolist()) + gained < need:
+                return False
+        return True
 
     def keys_of(self, victims: Iterable[int]) -> list[str]:
         return [key for index in victims for key in self._keys[index]]
 
     def relevant(self, rows: Ints, margin: float) -> list[int]:
-        """The victims on these nodes, and the cheapest elsewhere that would meet each quota, with a margin."""
+        """The victims on these nodes, and the cheapest elsewhere that meet each quota with a margin."""
         found = {
             index
             for lot in np.isin(self.lot_rows, rows).nonzero()[0].tolist()

@@ -4,7 +4,7 @@ Residents in `leaving` may or may not be evicted, so the rules keep them apart f
 """
 
 from collections.abc import Collection, Iterator
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,13 @@ class Apart(NamedTuple):
     ids: Ints
     key: str
     per_node: bool
+
+
+class Clique(NamedTuple):
+    """Several roles of which no two members share a domain. It follows from the pairs, and bounds better."""
+
+    roles: list[int]
+    ids: Ints
 
 
 class Bar(NamedTuple):
@@ -83,6 +90,7 @@ class Neighbours:
             self.skews += [self._skew(index, spread) for spread in role.constraints.spread]
         for first, second in combinations_with_replacement(range(len(shape.roles)), 2):
             self.apart += self._apart(first, second)
+        self.cliques = list(self._cliques())
 
     @property
     def ordered(self) -> bool:
@@ -131,18 +139,30 @@ class Neighbours:
                     census.staying[domain] += 1
         return census
 
+    def _repels(self, author: int, target: int) -> set[str]:
+        """The keys by which one role keeps another away; the empty one for a clash of ports."""
+        roles, home = self._shape.roles, self._shape.gang.namespace
+        own, other = roles[author].constraints, roles[target].constraints
+        terms = (
+            term for term in own.pod_anti_affinity if selects(self._cluster, term, home, home, other.labels)
+        )
+        clash = any(mine.conflicts_with(theirs) for mine in own.host_ports for theirs in other.host_ports)
+        return {term.topology_key for term in terms} | ({""} if clash else set())
+
     def _apart(self, first: int, second: int) -> Iterator[Apart]:
-        home = self._shape.gang.namespace
-        one, other = self._shape.roles[first].constraints, self._shape.roles[second].constraints
-        keys = {
-            "" for mine, theirs in product(one.host_ports, other.host_ports) if mine.conflicts_with(theirs)
-        }
-        for author, target in ((one, other), (other, one)):
-            terms = author.pod_anti_affinity
-            keys |= {t.topology_key for t in terms if selects(self._cluster, t, home, home, target.labels)}
-        for key in sorted(keys):
+        for key in sorted(self._repels(first, second) | self._repels(second, first)):
             per_node = not key or partition(self._shape.inventory, (key,)).per_node
             yield Apart(first, second, self._ids(key), key, per_node)
+
+    def _cliques(self) -> Iterator[Clique]:
+        pairs = {(each.first, each.second, each.key) for each in self.apart}
+        for key in sorted({each.key for each in self.apart}):
+            roles: list[int] = []
+            for role in range(len(self._shape.roles)):
+                if all((other, role, key) in pairs for other in (*roles, role)):
+                    roles.append(role)
+            if len(roles) > 1:
+                yield Clique(roles, self._ids(key))
 
     def _attract(self, index: int) -> None:
         roles, home = self._shape.roles, self._shape.gang.namespace

@@ -60,7 +60,7 @@ def place(cluster: Cluster, gang: Gang, effort: Effort, within: Mask | None = No
     shape = shape_in(cluster, gang)
     if shape.malformed:
         return NoFit("Contradiction", f"The request cannot be met anywhere: {shape.malformed}.")
-    # A queue tends to hold many gangs of one shape, and the first refusal stands for all until something changes.
+    # Queues hold many gangs of one shape, and one refusal stands for all until something changes.
     refusals = cluster.memo.get("refusals", dict[Shape, NoFit]) if within is None else {}
     if refusal := refusals.get(shape):
         return refusal

@@ -15,14 +15,14 @@ from placement.eviction import Choice, Eviction, obeys, occupy
 from placement.inventory import Ints
 from placement.layout import arrange
 from placement.model import Gang
-from placement.outcome import NoFit, Outcome, Placed, Plan, Undecided
+from placement.outcome import NoFit, Outcome, Placed, Undecided
 from placement.planner import SPENT, place
 from placement.prices import Prices, quota_price
 from placement.protocol import Bound, Victim
 from placement.scopes import malformed
 from placement.shortlist import SMALL
 
-_SEARCH = 0.1
+_SEARCH = 0.05
 """The part of the budget that may go into finding cheaper victims once some are found."""
 _MARGINS = (1.2, 2.0, 5.0)
 
@@ -60,13 +60,14 @@ def preempt(
 
 def _conceivable(eviction: Eviction) -> bool:
     problem = eviction.problem
-    return quota_price(eviction) < np.inf and bool(supply_at(problem, problem.shape.top).viable().any())
+    viable = supply_at(problem, problem.shape.top).viable()
+    return bool(viable.any()) and quota_price(eviction) < np.inf and eviction.enough_in_total()
 
 
 def _cheapest(eviction: Eviction, effort: Effort) -> tuple[Choice | None, bool]:
     """The cheapest victims over all domains, and whether that, or that there are none, is proved."""
     problem, prices = eviction.problem, Prices(eviction)
-    top, usable = problem.shape.top, problem.caps.any(axis=0)
+    top, usable = problem.shape.top, problem.usable
     ids, domains = problem.tree.ids[top], supply_at(problem, top).viable().nonzero()[0]
     own = prices.of_domains(ids, problem.tree.sizes[top])[domains]
     floors = np.maximum(own, quota_price(eviction))
@@ -91,8 +92,7 @@ def _in_domain(
     from placement.sat.victims import choose  # OR-Tools is loaded on first use.
 
     ceiling = rival.cost - 1 if rival else None
-    for chosen, allowed in _selections(eviction, prices, rows):
-        whole = len(chosen) == len(rows) and len(allowed) == len(eviction.victims)
+    for chosen, allowed, whole in _selections(eviction, prices, rows):
         found, certain = choose(eviction, chosen, allowed, effort, ceiling)
         while found and not certain and effort.left > 0:
             # Among just these victims the optimum is easy to prove, and it leaves none superfluous.
@@ -107,31 +107,25 @@ def _in_domain(
     return None, False
 
 
-def _selections(eviction: Eviction, prices: Prices, rows: Ints) -> Iterator[tuple[Ints, list[int]]]:
-    """Growing models: nodes, and the victims that may be chosen. The last is complete."""
-    everyone = list(range(len(eviction.victims)))
-    if len(rows) > SMALL or len(everyone) > 4 * SMALL:
+def _selections(eviction: Eviction, prices: Prices, rows: Ints) -> Iterator[tuple[Ints, list[int], bool]]:
+    """Growing models: nodes, the victims that may be chosen, and whether nothing that matters is left out."""
+    if len(rows) > SMALL:
         for margin in _MARGINS:
-            chosen = prices.cheapest_nodes(rows, margin) if len(rows) > SMALL else rows
-            yield chosen, eviction.relevant(chosen, margin)
-    yield rows, everyone
+            chosen = prices.cheapest_nodes(rows, margin)
+            yield chosen, eviction.relevant(chosen, margin), False
+    if eviction.local or len(eviction.victims) > 4 * SMALL:
+        yield rows, eviction.relevant(rows, _MARGINS[1]), eviction.local
+    yield rows, list(range(len(eviction.victims))), True
 
 
 def _settle(eviction: Eviction, choice: Choice, effort: Effort, proved: bool) -> Outcome:
     """Place the gang anew in the room that the victims leave, now by the usual objective."""
     gang, victims = eviction.problem.gang, [eviction.victims[index] for index in choice.victims]
     cleared = eviction.cluster.without(eviction.keys_of(choice.victims))
-    plans = choice.plans
-    if not choice.plans:
-        effort.polish = effort.left * POLISH
-        outcome = place(cleared, gang, effort)
-        found: Plan = (
-            outcome.plan
-            if isinstance(outcome, Placed)
-            else arrange(eviction.problem, choice.assignment, cleared)
-        )
-    else:
-        found = arrange(eviction.problem, choice.assignment, cleared)
+    plans, effort.polish = choice.plans, effort.left * POLISH
+    # The places of movers were chosen around the gang's, which therefore stands.
+    anew = None if plans else place(cleared, gang, effort)
+    found = anew.plan if isinstance(anew, Placed) else arrange(eviction.problem, choice.assignment, cleared)
     moves = [(victim.id, victim.relocation.gang, plans[victim.id]) for victim in victims if victim.relocation]
     for name, each, where in (("", gang, found), *moves):
         if faults := violations(cleared, each, where):

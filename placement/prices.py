@@ -1,4 +1,4 @@
-"""Lower bounds on the cost of victims, from evicting fractions of them. They rank and prune domains and nodes."""
+"""Lower bounds on the cost of victims, from evicting fractions of them, to rank and prune domains."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def quota_price(eviction: Eviction) -> float:
 class Prices:
     """For each role, what each further member costs on each node.
 
-    A victim's cost is shared among its nodes inside each domain that the gang could take.
+    A victim's cost is shared among its nodes in each domain, or as many of them as the gang can use.
     """
 
     def __init__(self, eviction: Eviction) -> None:
@@ -30,13 +30,15 @@ class Prices:
         lots = [lot for lot, removers in enumerate(eviction.lot_removers) for _ in removers]
         victims = np.array([index for removers in eviction.lot_removers for index in removers], np.int64)
         rows = eviction.lot_rows[lots]
-        useful = problem.caps.any(axis=0)[rows]
+        useful = problem.usable[rows]
         rows, victims, amounts = rows[useful], victims[useful], eviction.lot_amounts[:, lots][:, useful]
         domains = problem.tree.ids[problem.shape.top][rows]
         _, same, sharers = np.unique(
             domains * len(eviction.victims) + victims, return_inverse=True, return_counts=True
         )
-        shares = np.array(eviction.costs, np.float64)[victims] / sharers[same]
+        shares = np.array(eviction.costs, np.float64)[victims] / np.minimum(
+            sharers[same], max(1, problem.shape.needed)
+        )
 
         self._places: list[tuple[Ints, Floats]] = []
         for caps, (lines, asks) in zip(problem.caps, problem.shape.asks, strict=True):
@@ -73,7 +75,7 @@ class Prices:
 
 
 def _freeing(rows: Ints, amounts: Ints, costs: Floats, nodes: Ints, short: Floats) -> Floats:
-    """The least cost of freeing `short` on each of `nodes`: a fractional knapsack, read off one running sum."""
+    """The least cost of freeing `short` on each of `nodes`: fractional knapsacks on one running sum."""
     some = amounts > 0
     rows, sizes, costs = rows[some], amounts[some].astype(np.float64), costs[some]
     order = np.lexsort((costs / sizes, rows))

@@ -72,6 +72,18 @@ class Problem:
         return np.maximum(caps, 0, out=caps)
 
     @property
+    def usable(self) -> Mask:
+        """The nodes that could take some member."""
+        usable: Mask = self.caps.max(axis=0, initial=0) > 0
+        return usable
+
+    @property
+    def rules(self) -> int:
+        """How many rules about other pods a model repeats for each of its nodes."""
+        each = self.neighbours
+        return len(each.apart) + len(each.attractions) + len(each.skews) if each else 0
+
+    @property
     def landscape(self) -> Landscape:
         return landscape(self.cluster)
 

@@ -27,20 +27,24 @@ def explain(problem: Problem) -> NoFit:
     # Without rules about other pods, what rules a node out does not change with the cluster's load.
     memo = shape.memo if problem.neighbours is None and problem.within is None else problem.memo
     candidates = closest(problem)
-    contradiction = next(contradictions(problem), "")
     cause, text = (
-        ("Contradiction", contradiction)
-        if contradiction
-        else _missing_labels(problem, candidates[0].members if candidates else 0)
+        _contradiction(problem)
+        or _missing_labels(problem, candidates[0].members if candidates else 0)
         or _shortage(problem, *memo.get("usable", lambda: _usable(problem)))
         or _fragmentation(problem)
     )
     if candidates and shape.home:
         takes = "takes" if len(shape.roles) == 1 else "takes at most"
-        text += f" Closest: {'; '.join(f'{describe(each.domain)} {takes} {each.members}' for each in candidates)}."
+        listed = "; ".join(f"{describe(each.domain)} {takes} {each.members}" for each in candidates)
+        text += f" Closest: {listed}."
     if candidates and candidates[0].obstacle and cause == "Fragmentation":
         text += f" At best: {candidates[0].obstacle}."
     return NoFit(cause, text + memo.get("excluded", lambda: _excluded(problem)), candidates)
+
+
+def _contradiction(problem: Problem) -> Reason | None:
+    text = next(contradictions(problem), "")
+    return ("Contradiction", text) if text else None
 
 
 def _essential(problem: Problem) -> Iterator[tuple[int, Role]]:
@@ -65,7 +69,7 @@ def _mismatches(problem: Problem) -> Iterator[NoFit]:
 
 
 def _too_large(role: Role, largest: dict[str, int]) -> NoFit:
-    """A resource that no node offers may come with a pool that is scaled to zero, so that is not oversized."""
+    """A resource that no node offers may come with a pool now scaled to zero: that is not oversized."""
     needs = f"A member of role {role.name} needs"
     asked = {name: role.requests.get(name, 1) for name in largest if role.requests.get(name, name == "pods")}
     for name in sorted(asked, key=lambda name: largest[name] > 0):
@@ -107,7 +111,7 @@ def _usable(problem: Problem) -> tuple[Floats, Floats | None]:
     if problem.within is not None:
         usable &= problem.within
     others = ~np.any([each.selected for each in problem.shape.eligibility], axis=0)
-    return usable.any(axis=0) * 1.0, others * 1.0 if others.any() else None
+    return usable.max(axis=0).astype(np.float64), others.astype(np.float64) if others.any() else None
 
 
 def _shortage(problem: Problem, usable: Floats, others: Floats | None) -> Reason | None:

@@ -4,20 +4,22 @@ If the whole gang fits one domain, no placement across several is better. So lev
 from the narrowest up, and within a level the domains in the order of their lower bounds.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from msgspec.structs import replace
 
-from placement import one_role
+from placement import greedy, one_role
 from placement.bounds import fewest_parts, supply_at
 from placement.effort import Effort
 from placement.inventory import Ints, Mask
 from placement.objective import Score, best_node, score, spans
 from placement.problem import Assignment, Problem, Solution
 from placement.shortlist import SMALL, shortlists
+
+_SHORT, _LONG = 0.02, 0.6
 
 
 def search(problem: Problem, effort: Effort) -> Solution:
@@ -65,20 +67,26 @@ def _as_one_role(problem: Problem, effort: Effort) -> Solution:
 def _best_domain(problem: Problem, depth: int, candidates: Mask, effort: Effort) -> Solution:
     """Above the required level this is mere polish, and only places for every member will do."""
     ids, last_resort = problem.tree.ids[depth], depth == problem.shape.top
-    usable = problem.caps.any(axis=0)
+    usable = problem.usable
     few = int((candidates[ids] & usable).sum()) <= SMALL
     best: tuple[Score, Assignment] | None = None
     proved = True
-    for domain, bound in _ranked(problem, depth, candidates):
+    # Each domain gets a short try first, so that one hard domain cannot hide an easy one.
+    queue = deque((domain, bound, _SHORT) for domain, bound in _ranked(problem, depth, candidates))
+    while queue:
+        domain, bound, patience = queue.popleft()
         if best and bound > best[0][: len(bound)]:
-            break
+            continue
         # A domain that may take more members is no matter of polish.
         vital = last_resort and (best is None or bound[0] < best[0][0])
         tied = best is not None and bound == best[0][: len(bound)]
         if effort.left <= 0 or (not vital and (effort.polish <= 0 or (tied and not few))):
             proved = False
             break
-        found = _within(problem, (usable & (ids == domain)).nonzero()[0], depth, effort, vital)
+        found = _within(problem, (usable & (ids == domain)).nonzero()[0], depth, effort, patience * vital)
+        if found == (None, False) and vital and patience == _SHORT:
+            queue.append((domain, bound, _LONG))
+            continue
         proved &= found.proved
         if found.assignment:
             result = score(problem, found.assignment)
@@ -112,15 +120,20 @@ def _ranked(problem: Problem, depth: int, candidates: Mask) -> Iterator[tuple[in
         yield int(domains[index]), tuple(bounds[:, index].tolist())
 
 
-def _within(problem: Problem, rows: Ints, depth: int, effort: Effort, vital: bool) -> Solution:
+def _within(problem: Problem, rows: Ints, depth: int, effort: Effort, patience: float) -> Solution:
+    """`patience` is the part of the budget that finding any placement here may take."""
     from placement.sat.packing import pack  # OR-Tools takes half a second to load, and many never need it.
 
     shape = problem.shape
-    for chosen in shortlists(problem, rows, depth):
-        if found := pack(problem, chosen, shape.total, effort, 0.1 if vital else 0).assignment:
-            return Solution(found, False)
-        if not vital and effort.polish <= 0:
+    if patience < _LONG and greedy.suits(problem, rows):
+        for chosen in chain(shortlists(problem, rows, depth), [rows]):
+            if found := greedy.attempt(problem, chosen, effort):
+                return Solution(found, False)
+        if patience or effort.polish <= 0:
             return Solution(None, False)
-    return pack(
-        problem, rows, shape.needed if depth == shape.top else shape.total, effort, 0.5 if vital else 0
-    )
+    for chosen in shortlists(problem, rows, depth):
+        if found := pack(problem, chosen, shape.total, effort, patience / 5).assignment:
+            return Solution(found, False)
+        if not patience and effort.polish <= 0:
+            return Solution(None, False)
+    return pack(problem, rows, shape.needed if depth == shape.top else shape.total, effort, patience)

@@ -1,6 +1,8 @@
 """Which new nodes would let a gang start, found by adding copies of known nodes and placing it."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,39 +28,32 @@ def nodes_needed(cluster: Cluster, gang: Gang, budget: Budget = Budget()) -> Sho
     if not isinstance(outcome, NoFit) or outcome.cause == "Contradiction" or not cluster.nodes:
         return None
     problem = Problem(cluster, gang)
-    shape = problem.shape
+    tries = (
+        _fewest_copies(problem, copies, effort) for copies in islice(_proposals(problem), _DOMAINS_TRIED)
+    )
+    best = min(filter(None, tries), key=Counter.total, default=None)
+    return _report(problem, best) if best else None
+
+
+def _proposals(problem: Problem) -> Iterator[dict[int, int]]:
+    """For each domain, the roomiest first: nodes to copy, and numbers of copies that are surely enough."""
+    shape, racks = problem.shape, problem.tree.ids[problem.tree.rack]
     when_empty = problem.capacity(problem.inventory.allocatable) * shape.allowed
     ids, count = (shape.home.ids, shape.home.size) if shape.home else (problem.tree.ids[0], 1)
     essential = [index for index, floor in enumerate(shape.floors) if floor] or [0]
-    suitable = np.all(
-        [np.bincount(ids + 1, when_empty[role], count + 1)[1:] > 0 for role in essential], axis=0
-    )
-    ranked = [
-        each for each in np.argsort(-Supply(problem, ids, count).most(), kind="stable") if suitable[each]
-    ]
-
-    found = []
-    for domain in ranked[:_DOMAINS_TRIED]:
+    for domain in np.argsort(-Supply(problem, ids, count).most(), kind="stable").tolist():
         offers = when_empty * (ids == domain)
-        # For each role, the node that takes the most of it; among equals, the one with most room around it.
-        racks = problem.tree.ids[problem.tree.rack]
-        models = {
-            int(np.lexsort((-np.bincount(racks, problem.caps[role])[racks], -offers[role]))[0]): None
-            for role in essential
-        }
-        copies = {
-            row: sum(
-                -(-shape.needed // int(most)) if len(essential) == 1 else -(-shape.counts[role] // int(most))
-                for role, most in enumerate(offers[:, row])
-                if most
-            )
-            for row in models
-        }
-        if problem.neighbours or any(shape.slices):
-            copies = dict.fromkeys(models, shape.total)
-        if sum(copies.values()) <= _MOST_NODES and (added := _fewest_copies(problem, copies, effort)):
-            found.append(added)
-    return _report(problem, min(found, key=Counter.total)) if found else None
+        if not offers[essential].any(axis=1).all():
+            continue
+        copies = Counter[int]()
+        for role in essential:
+            # The node that takes the most of the role; among equals, the one with most room in its rack.
+            row = int(np.lexsort((-np.bincount(racks, problem.caps[role])[racks], -offers[role]))[0])
+            each = 1 if problem.neighbours or shape.slices[role] else int(offers[role, row])
+            members = min(shape.counts[role], shape.floors[role] + shape.needed - sum(shape.floors))
+            copies[row] += -(-members // each)
+        if copies.total() <= _MOST_NODES:
+            yield dict(copies)
 
 
 def _fewest_copies(problem: Problem, copies: dict[int, int], effort: Effort) -> Counter[int] | None:

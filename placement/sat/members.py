@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr, LinearExprT
+from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 
 from placement.inventory import Ints
 from placement.problem import Assignment, Problem
 from placement.sat.pools import Pool
-from placement.sat.solver import total
+from placement.sat.solver import Expr, total
 
 
 class Members:
     def __init__(
-        self, model: CpModel, problem: Problem, pools: Sequence[Pool], at_least: int, active: LinearExprT = 1
+        self, model: CpModel, problem: Problem, pools: Sequence[Pool], at_least: int, active: Expr = 1
     ) -> None:
         self.model, self.problem, self.pools = model, problem, pools
         shape = problem.shape
@@ -88,7 +88,7 @@ class Members:
         model, count = self.model, self.problem.shape.counts[role]
         tails = []
         for members in self.in_domains((role,), ids).values():
-            rest: LinearExprT = 0
+            rest: Expr = 0
             if not fixed or count % size:
                 tails.append(tail := model.new_bool_var(""))
                 rest = count % size * tail if fixed else model.new_int_var(0, min(size - 1, count), "")

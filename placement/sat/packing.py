@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import gcd
 
 import numpy as np
-from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr, LinearExprT
+from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 
 from placement.arrival import GAVE_UP, arrival_order
 from placement.costs import GRAIN
@@ -16,7 +16,7 @@ from placement.problem import Assignment, Problem, Solution
 from placement.sat.members import Members
 from placement.sat.pools import Kinds, Pool, singles
 from placement.sat.rules import add_rules, cells
-from placement.sat.solver import Tier, forbid, minimise, total
+from placement.sat.solver import Expr, Tier, forbid, minimise, total
 
 _DETAILED = 72
 """Up to this many pairs of role and node, stranded capacity is minimised too."""
@@ -24,12 +24,16 @@ _ROOMY = 250
 """A model counts the domains of a level only while that leaves it about this many variables."""
 _GLANCE = 0.003
 """Seconds of optimising that every model gets."""
+_GROWTH = 0.1
+"""The most of the budget that goes into finding room for further members of an elastic gang."""
 
 
 def pack(problem: Problem, rows: Ints, at_least: int, effort: Effort, patience: float) -> Solution:
     """Place `at_least` members or more. `patience` is the part of the budget to spend on finding any way."""
+    if not effort.afford(len(rows) + 4 * problem.rules):
+        return Solution(None, False)
     pools, depth = _pools(problem, rows)
-    if not effort.afford(_size(pools) + len(rows)):
+    if not effort.afford(_size(pools) + problem.rules * len(pools) // 4):
         return Solution(None, False)
     found = _Packing(problem, pools, at_least, depth).solve(effort, patience)
     if found.assignment is None:
@@ -50,7 +54,9 @@ def pack(problem: Problem, rows: Ints, at_least: int, effort: Effort, patience: 
 
 
 def _size(pools: Sequence[Pool]) -> int:
-    return sum(len(pool.caps) + len(pool.mixes or pool.caps) for pool in pools)
+    return sum(
+        len(pool.mixes) + len(pool.caps) if pool.mixes else 2 * sum(map(bool, pool.caps)) for pool in pools
+    )
 
 
 def _pools(problem: Problem, rows: Ints) -> tuple[list[Pool], int]:
@@ -85,7 +91,7 @@ class _Packing:
     def solve(self, effort: Effort, patience: float) -> Solution:
         problem, exact = self._problem, True
         while True:
-            seconds = max(effort.polish / 3, _GLANCE, effort.left * patience / 8 if self._elastic else 0)
+            seconds = max(effort.polish / 3, _GLANCE, effort.left * min(patience, _GROWTH) * self._elastic)
             result = minimise(self._model, self._tiers, effort, seconds, patience)
             if result.values is None:
                 return Solution(None, result.proved and exact)
@@ -149,7 +155,7 @@ class _Packing:
                 self._model.add(counts[index] <= cap * used)
         return [used]
 
-    def _nodes_of(self, roles: tuple[int, ...], index: int) -> LinearExprT:
+    def _nodes_of(self, roles: tuple[int, ...], index: int) -> Expr:
         """How many nodes of a pool these roles are on."""
         pool, members = self._pools[index], self._members
         if len(roles) == len(pool.caps):

@@ -7,16 +7,15 @@ is tested on the solution, and a solution that fails is forbidden.
 from collections.abc import Mapping
 
 import numpy as np
-from ortools.sat.python.cp_model import LinearExprT
 
 from placement.inventory import Ints
 from placement.neighbours import Apart, Attraction, Census, Skew
 from placement.problem import Problem
 from placement.sat.members import Members
 from placement.sat.pools import within_node
-from placement.sat.solver import total
+from placement.sat.solver import Expr, total
 
-Gone = Mapping[str, LinearExprT]
+Gone = Mapping[str, Expr]
 """By resident key: 1 if it is evicted. Residents that are not listed stay."""
 
 
@@ -62,14 +61,14 @@ def _keep_apart(members: Members, apart: Apart) -> None:
             members.model.add_at_most_one([flag, others[domain]])
 
 
-def _present(census: Census, domain: int, gone: Gone) -> LinearExprT:
+def _present(census: Census, domain: int, gone: Gone) -> Expr:
     leaving = census.leaving.get(domain, ())
     return int(census.staying[domain]) + len(leaving) - total(gone.get(key, 0) for key in leaving)
 
 
 def _attract(members: Members, rule: Attraction, gone: Gone) -> None:
     model = members.model
-    first: LinearExprT = 0
+    first: Expr = 0
     if rule.may_start:
         first = flag = model.new_bool_var("")
         for role in rule.forerunners:

@@ -4,11 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ortools.sat.python import cp_model
-from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr, LinearExprT
+from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 
 from placement.effort import Effort
 
+Expr = LinearExpr | int
+
 _LARGEST_OBJECTIVE = 2**46
+_LOADING = 0.000005
+"""For each constraint, the work that CP-SAT's own clock leaves out."""
 
 
 class Result(NamedTuple):
@@ -20,11 +24,11 @@ class Result(NamedTuple):
 class Tier(NamedTuple):
     """Something to minimise, with the most by which two of its values can differ."""
 
-    value: LinearExprT
+    value: Expr
     range: int
 
 
-def total(terms: Iterable[LinearExprT]) -> LinearExpr:
+def total(terms: Iterable[Expr]) -> LinearExpr:
     return LinearExpr.sum(list(terms))
 
 
@@ -44,7 +48,7 @@ def run(model: CpModel, effort: Effort, seconds: float, first: bool = False) -> 
     settings.max_presolve_iterations = 1
     settings.catch_sigint_signal = False
     status = solver.solve(model)
-    effort.spend(solver.deterministic_time)
+    effort.spend(solver.deterministic_time + len(model.proto.constraints) * _LOADING)
     if status == cp_model.MODEL_INVALID:
         raise ValueError(f"invalid placement model: {model.validate()}")
     if status in (cp_model.OPTIMAL, cp_model.FEASIBLE):
@@ -86,7 +90,7 @@ def _no_worse(model: CpModel, values: Sequence[int]) -> CpModel:
     weights = list(objective.coeffs)
     reached = sum(values[each.index] * weight for each, weight in zip(variables, weights, strict=True))
     model.add(LinearExpr.weighted_sum(variables, weights) <= reached)
-    model.clear_hints()
+    model.proto.clear_solution_hint()
     model.proto.solution_hint.vars.extend(range(len(values)))
     model.proto.solution_hint.values.extend(values)
     return model
@@ -101,9 +105,9 @@ def forbid(model: CpModel, variables: Iterable[IntVar], values: Sequence[int]) -
     model.add_bool_or(differences)
 
 
-def _weighted(tiers: Sequence[Tier]) -> Iterable[LinearExprT]:
+def _weighted(tiers: Sequence[Tier]) -> Iterable[Expr]:
     """As few objectives as can hold the tiers, each tier outweighing all that follow it."""
-    objective: LinearExprT = 0
+    objective: Expr = 0
     size = 1
     for value, spread in tiers:
         if size > 1 and size * (spread + 1) > _LARGEST_OBJECTIVE:

@@ -1,9 +1,9 @@
-"""The model that chooses victims: a Boolean for each, beside the counts of the gang and of those that move."""
+"""The model that chooses victims: a Boolean for each, beside the counts of the gang and of any movers."""
 
 from collections.abc import Sequence
 from math import gcd
 
-from ortools.sat.python.cp_model import CpModel, LinearExpr, LinearExprT
+from ortools.sat.python.cp_model import CpModel, LinearExpr
 
 from placement.checker import violations
 from placement.cluster import Cluster
@@ -17,7 +17,7 @@ from placement.problem import Problem
 from placement.sat.members import Members
 from placement.sat.pools import singles
 from placement.sat.rules import add_rules
-from placement.sat.solver import find, forbid, total
+from placement.sat.solver import Expr, find, forbid, total
 from placement.scopes import malformed
 
 _GLANCE = 0.02
@@ -26,7 +26,7 @@ _GLANCE = 0.02
 def choose(
     eviction: Eviction, rows: Ints, allowed: Sequence[int], effort: Effort, ceiling: int | None
 ) -> tuple[Choice | None, bool]:
-    """The cheapest of the allowed victims that make room on these nodes for at most `ceiling`, and if that is proved.
+    """The cheapest allowed victims that make room on these nodes within `ceiling`, and if that is proved.
 
     A victim that must move gets variables for its new place only once it was chosen and no place was
     found for it after the gang's. Until then the model is a relaxation, so the optimum is the same.
@@ -41,7 +41,7 @@ def choose(
         pairs = len(rows) * len(eviction.problem.caps) + sum(
             int((each.caps > 0).sum()) for each in problems.values()
         )
-        if not effort.afford(2 * pairs + len(allowed)):
+        if not effort.afford(2 * pairs + len(allowed) + eviction.problem.rules * len(rows) // 4):
             return None, False
         model = _Victims(eviction, rows, allowed, problems, ceiling)
         outcome, proved = model.solve(effort, patience=0.5 if ceiling is None else 0)
@@ -62,13 +62,13 @@ class _Victims:
         self._eviction, self._model = eviction, CpModel()
         model, problem = self._model, eviction.problem
         self._chosen = {index: model.new_bool_var("") for index in allowed}
-        self._either: dict[tuple[int, ...], LinearExprT] = {}
+        self._either: dict[tuple[int, ...], Expr] = {}
         self._gang = Members(model, problem, singles(problem, rows), problem.shape.needed)
         self._movers = {
             index: Members(
                 model,
                 each,
-                singles(each, each.caps.any(axis=0).nonzero()[0]),
+                singles(each, each.usable.nonzero()[0]),
                 each.shape.needed,
                 self._chosen[index],
             )
@@ -113,7 +113,7 @@ class _Victims:
     def _try(
         self, choice: Choice, values: Sequence[int], cleared: Cluster, effort: Effort
     ) -> dict[str, Plan] | int | None:
-        """The movers' plans; or a mover that found no place; or None if the model's own places are not valid."""
+        """The movers' plans; or a mover that found no place; or None if the model's places are invalid."""
         plans = {}
         modelled = [(index, each) for index, each in self._movers.items() if index in choice.victims]
         for index, members in ((None, self._gang), *modelled):
@@ -134,7 +134,7 @@ class _Victims:
                 plans[victim.id] = outcome.plan
         return plans
 
-    def _gone(self, removers: tuple[int, ...]) -> LinearExprT:
+    def _gone(self, removers: tuple[int, ...]) -> Expr:
         if removers not in self._either:
             flags = [self._chosen[index] for index in removers if index in self._chosen]
             if len(flags) > 1:
@@ -169,7 +169,7 @@ class _Victims:
         eviction, lots = self._eviction, dict[int, list[int]]()
         for lot, row in enumerate(eviction.lot_rows.tolist()):
             lots.setdefault(row, []).append(lot)
-        loads: dict[tuple[int, int], list[tuple[int, int, LinearExprT]]] = {}
+        loads: dict[tuple[int, int], list[tuple[int, int, Expr]]] = {}
         for members in everyone:
             problem = members.problem
             if_kept = problem.capacity(eviction.free[:, eviction.lot_rows] - eviction.lot_amounts).tolist()
@@ -198,9 +198,7 @@ class _Victims:
                     ],
                 )
 
-    def _limit(
-        self, load: list[tuple[int, int, LinearExprT]], free: int, freed: list[tuple[int, LinearExprT]]
-    ) -> None:
+    def _limit(self, load: list[tuple[int, int, Expr]], free: int, freed: list[tuple[int, Expr]]) -> None:
         """One resource of one node. An overcommitted node owes nothing unless a member comes."""
         step = gcd(*(ask for ask, _, _ in load), *(amount for amount, _ in freed))
         taken = total(ask // step * count for ask, _, count in load)

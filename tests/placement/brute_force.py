@@ -1,10 +1,10 @@
-"""The rules and the objective written out a second time, by enumeration. It shares no code with the planner."""
+"""The rules and the objective written out a second time, for enumeration, apart from the planner."""
 
 from collections import Counter
 from functools import cache
 from itertools import combinations_with_replacement, permutations, product
 
-from placement.costs import GRAIN, NEED
+from placement.costs import GRAIN
 from placement.model import HOSTNAME
 from tests.placement.builders import GPU
 
@@ -28,7 +28,13 @@ class World:
             names = [name for name, node in self.nodes.items() if self.allows(role, node)]
             sizes = range(role.floor, role.count + 1)
             every = (each for size in sizes for each in combinations_with_replacement(names, size))
-            choices.append([each for each in every if self.room([(role, n) for n in each]) and self.sliceable(role, each)])
+            choices.append(
+                [
+                    each
+                    for each in every
+                    if self.room([(role, n) for n in each]) and self.sliceable(role, each)
+                ]
+            )
         return (each for each in product(*choices) if self.valid(each))
 
     def allows(self, role, node):
@@ -70,7 +76,9 @@ class World:
         return [(each, key, [name for i in each for name in placement[i]]) for each, key in found if key]
 
     def valid(self, placement):
-        pods = [(role, name) for role, names in zip(self.gang.roles, placement, strict=True) for name in names]
+        pods = [
+            (role, name) for role, names in zip(self.gang.roles, placement, strict=True) for name in names
+        ]
         return (
             len(pods) >= max(1, self.gang.min_count)
             and self.room(pods)
@@ -104,7 +112,8 @@ class World:
             counted = {
                 each.name: each.labels[rule.topology_key]
                 for each in self.nodes.values()
-                if keys <= each.labels.keys() and role.constraints.node_selector.items() <= each.labels.items()
+                if keys <= each.labels.keys()
+                and role.constraints.node_selector.items() <= each.labels.items()
             }
             if name not in counted:
                 return False
@@ -146,7 +155,9 @@ class World:
 
         @cache
         def finishes(waiting):
-            present = before + [(r.constraints.labels, n) for i, (r, n) in enumerate(pods) if i not in waiting]
+            present = before + [
+                (r.constraints.labels, n) for i, (r, n) in enumerate(pods) if i not in waiting
+            ]
             return not waiting or any(
                 pods[i][0].stage == min(pods[j][0].stage for j in waiting)
                 and self.affinity_holds(*pods[i], present, pods)
@@ -178,20 +189,32 @@ class World:
             result.append(sum(len({branch(name, depth) for name in names}) for names in wishes.values()))
             result.append(len({branch(name, depth) for name in everyone}))
 
-        busy = {name for name, node in self.nodes.items() if self.free[name][GPU] < node.allocatable.get(GPU, 0)}
-        racks = {branch(name, len(levels) - 1) for name in everyone} - {branch(name, len(levels) - 1) for name in busy} if levels else ()
+        busy = {
+            name for name, node in self.nodes.items() if self.free[name][GPU] < node.allocatable.get(GPU, 0)
+        }
+        racks = (
+            {branch(name, len(levels) - 1) for name in everyone}
+            - {branch(name, len(levels) - 1) for name in busy}
+            if levels
+            else ()
+        )
         result.append(len(racks) if any(GPU in role.requests for role in self.gang.roles) else 0)
         result.append(sum(GPU in self.nodes[name].allocatable for name in set(everyone) - busy))
         after = {name: Counter(self.free[name]) for name in everyone}
         for role, names in zip(self.gang.roles, placement, strict=True):
             for name in names:
                 after[name].subtract(role.requests)
-        result.append(sum(self.stranded(name, free) - self.stranded(name, self.free[name]) for name, free in after.items()))
+        result.append(
+            sum(
+                self.stranded(name, free) - self.stranded(name, self.free[name])
+                for name, free in after.items()
+            )
+        )
         return tuple(result)
 
     def stranded(self, name, free):
         offered = self.nodes[name].allocatable
         if GPU not in offered:
             return 0
-        served = min(max(free[r], 0) // int(offered[r] * NEED // (offered[GPU] * GRAIN)) for r in ("cpu", "memory"))
+        served = min(max(free[r], 0) // (offered[r] // (offered[GPU] * GRAIN)) for r in ("cpu", "memory"))
         return max(0, max(free[GPU], 0) * GRAIN - served)

@@ -69,7 +69,10 @@ def _role(rng, name, count, features, keys):
         kind = rng.choice(["required", "preferred"])
         request = replace(request, group=rng.choice(["", "g"]), **{kind: rng.choice([*keys, ""])})
     if "slices" in features and rng.random() < 0.8:
-        layers = [(Slice(rng.choice(keys), rng.randint(2, 3)),), (Slice(rng.choice([ZONE, RACK]), 4), Slice(HOSTNAME, 2))]
+        layers = [
+            (Slice(rng.choice(keys), rng.randint(2, 3)),),
+            (Slice(rng.choice([ZONE, RACK]), 4), Slice(HOSTNAME, 2)),
+        ]
         request = replace(request, slices=rng.choice(layers))
     spreads = rng.sample([*LEVELS, ALONE], rng.choice([0, 1, 1, 2])) if "spread" in features else ()
     return role(
@@ -86,5 +89,7 @@ def _role(rng, name, count, features, keys):
         host_ports=(HostPort(80),) if "ports" in features and rng.random() < 0.5 else (),
         pod_affinity=_terms(rng, 0.6) if "affinity" in features else (),
         pod_anti_affinity=_terms(rng, 0.4) if "anti" in features else (),
-        spread=tuple(spread(key, rng.choice([1, 1, 2]), rng.choice([1, 1, 3]), app=rng.choice(APPS)) for key in spreads),
+        spread=tuple(
+            spread(key, rng.choice([1, 1, 2]), rng.choice([1, 1, 3]), app=rng.choice(APPS)) for key in spreads
+        ),
     )

@@ -34,7 +34,10 @@ def staying(residents, victims):
 
 def within(bounds, victims):
     totals = [sum(bound.weights.get(each.id, 0) for each in victims) for bound in bounds]
-    return all((b.at_least or 0) <= t <= (99 if b.at_most is None else b.at_most) for b, t in zip(bounds, totals, strict=True))
+    return all(
+        (b.at_least or 0) <= t <= (99 if b.at_most is None else b.at_most)
+        for b, t in zip(bounds, totals, strict=True)
+    )
 
 
 def assert_cheapest(seed, outcome, victims, suffices):
@@ -61,14 +64,20 @@ def test_cost_is_the_optimum_and_no_victim_is_superfluous(features):
             replace(each, owner=f"g{rng.randrange(5)}", role="w", rank=rank)
             for rank, each in enumerate(random_residents(rng, nodes, 10, features))
         ]
-        victims = [Victim(f"g{n}", f"g{n}", rng.choice([0, 0, 0, 5]), rng.choice([0, 1, 4, 9, 30])) for n in range(4)]
-        victims += [Victim(each.key, each.owner, 0, rng.randint(0, 5), ("w", each.rank)) for each in residents[:2]]
+        victims = [
+            Victim(f"g{n}", f"g{n}", rng.choice([0, 0, 0, 5]), rng.choice([0, 1, 4, 9, 30])) for n in range(4)
+        ]
+        victims += [
+            Victim(each.key, each.owner, 0, rng.randint(0, 5), ("w", each.rank)) for each in residents[:2]
+        ]
         weights = {each.id: rng.randint(0, 3) for each in victims}
         bounds = rng.choice([[], [], [Bound(weights, at_least=3)], [Bound(weights, at_most=4)]])
         wanted = random_gang(rng, rng.choice([(2,), (3,), (1, 2)]), features)
 
         def suffices(chosen, nodes=nodes, residents=residents, bounds=bounds, wanted=wanted):
-            return within(bounds, chosen) and any(World(nodes, staying(residents, chosen), wanted).placements())
+            return within(bounds, chosen) and any(
+                World(nodes, staying(residents, chosen), wanted).placements()
+            )
 
         outcome = plan(cluster_of(nodes, residents), wanted, Budget(20), victims, bounds)
         evictions += bool(assert_cheapest(seed, outcome, victims, suffices))
@@ -80,7 +89,9 @@ def test_moves_are_the_cheapest_that_all_find_a_new_place():
     for seed in range(60 * ROUNDS):
         rng = random.Random(seed)
         nodes = [node(f"n{number}", "ab"[number % 2]) for number in range(4)]
-        residents = [pod(f"g{n}", f"n{n % 4}", gpu=rng.randint(1, 4), owner=f"g{n}") for n in range(rng.randint(4, 5))]
+        residents = [
+            pod(f"g{n}", f"n{n % 4}", gpu=rng.randint(1, 4), owner=f"g{n}") for n in range(rng.randint(4, 5))
+        ]
         shapes = {each.owner: role(1, each.requests[GPU], name=each.owner) for each in residents}
         victims = [
             Victim(name, name, cost=rng.randint(1, 9), relocation=Relocation(GangRef(name, 1), gang(shape)))
@@ -89,7 +100,9 @@ def test_moves_are_the_cheapest_that_all_find_a_new_place():
         wanted = gang(role(2, rng.choice([6, 7, 8])), required=RACK)
 
         def suffices(chosen, nodes=nodes, residents=residents, shapes=shapes, wanted=wanted):
-            everyone = gang(replace(wanted.roles[0], topology=wanted.topology), *(shapes[each.id] for each in chosen))
+            everyone = gang(
+                replace(wanted.roles[0], topology=wanted.topology), *(shapes[each.id] for each in chosen)
+            )
             return any(World(nodes, staying(residents, chosen), everyone).placements())
 
         outcome = plan(cluster_of(nodes, residents), wanted, Budget(20), victims)
