@@ -163,8 +163,10 @@ class Engine:
             if job.reported:
                 storage.resume(self._books, job)
         recorded = {(uid, attempt) for uid, job in self._jobs.items() for attempt in job.holds}
-        for uid, attempt in sorted(recorded | loaded.keys()):
-            self._hear_reservation(uid, attempt, loaded.get((uid, attempt)), now)
+        for uid, attempt in sorted(recorded - loaded.keys()):
+            holds.missing(self._books, self._jobs[uid], attempt, now)
+        for (uid, attempt), reservation in loaded.items():
+            self._hear_reservation(uid, attempt, reservation, now)
         self._settle(now)
 
     def cluster_changed(self, now: float) -> None:

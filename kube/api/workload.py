@@ -114,6 +114,8 @@ class Claim(Part):
     clears_at: Time | None = None
     awaited: list[str] = []
     """UIDs of the Workloads that must leave first."""
+    entitled: bool = False
+    """Its tenant was within its share, so no other tenant's job may pass it."""
 
 
 class Waiting(Part):

@@ -411,6 +411,10 @@ spec:
                     items:
                       type: string
                     description: UIDs of the Workloads that must leave first.
+                  entitled:
+                    type: boolean
+                    description: Its tenant was within its share, so no other tenant's
+                      job may pass it.
               waiting:
                 type: object
                 properties:
@@ -473,7 +477,7 @@ spec:
                 type: string
                 format: date-time
                 description: When it last stopped running or was reactivated. The
-                  maximum wait counts from here, or from creation.
+                  maximum wait counts from here, if set.
               waitAlerted:
                 type: boolean
               lastPreemptedAt:

@@ -14,6 +14,7 @@ COMMANDS = {
     "release": ("release", "Give up on pods stuck on a dead node, or end a node's quarantine."),
     "approve": ("approve", "Let a job cost more than its budget's approval threshold."),
     "import": ("importer", "Convert Kueue's objects, from files or a cluster, and list what differs."),
+    "policy": ("policy", "Show the history of weights, quotas and order, and roll it back."),
     "usage": ("usage", "Report the GPU-hours that each tenant has used."),
     "sandbox": ("sandbox", "Run a real control plane with Muster and fake GPU nodes on this machine."),
     "simulate": ("simulate", "Replay a trace on virtual time, and compare policies and placements."),

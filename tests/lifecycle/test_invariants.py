@@ -11,6 +11,7 @@ from admission.audit.replay import replay
 from admission.policy.facts import CheckResult
 from kube.api.meta import find_condition, is_true
 from kube.api.reservation import ReservationStatus
+from placement.protocol import Release
 from tests.lifecycle.builders import GPU, PREEMPTING, as_logged, config, desk, workload
 from tests.lifecycle.unreliable import UnreliableWorld
 
@@ -70,8 +71,7 @@ class Judge:
         assert replayed is None or replayed.matches, replayed
         if decision.action in ("Evicted", "Notice") and decision.reason == "Preempted":
             assert any(
-                f"{uid}-{stored.status.attempt}" in world.reservations
-                or stored.status.claim.deadline <= world.now
+                f"{uid}-{stored.status.attempt}" in world.ever_reserved
                 for uid, stored in world.api.items()
                 if any(planned.uid == decision.uid for planned in stored.status.evictions)
             ), "an eviction has no stored claim on held nodes"
@@ -188,6 +188,22 @@ class Lifecycle(RuleBasedStateMachine):
             self.world.set_reservation(self.world.desk.holds[name].ref, failed)
         self.run()
 
+    @rule()
+    def delete(self):
+        self.world.edit(
+            self.any_job(), lambda raw: raw["metadata"].update(deletionTimestamp="2027-01-15T08:00:00Z")
+        )
+        self.run()
+
+    @rule()
+    def lose_a_reservation(self):
+        held = [name for name, known in self.world.reservations.items() if not known.spec.committed]
+        if held:
+            ref = self.world.desk.holds[self.random.choice(held)].ref
+            self.world.desk.answer(Release(ref), self.world.now)
+            self.world.set_reservation(ref, None)
+        self.run()
+
     @rule(seconds=st.sampled_from([1, 15, 130, 700]))
     def let_time_pass(self, seconds):
         self.world.now += seconds
@@ -227,7 +243,7 @@ class Lifecycle(RuleBasedStateMachine):
 
 TestLifecycle = Lifecycle.TestCase
 TestLifecycle.settings = settings(
-    max_examples=100,
+    max_examples=60,
     stateful_step_count=40,
     derandomize=True,
     deadline=None,

@@ -33,6 +33,26 @@ def test_victims_are_spared_if_the_hold_is_lost():
     assert not world.engine.entries["low"].leaving
 
 
+@pytest.mark.parametrize("checks", [{}, {"gate": {}}])
+def test_late_news_of_a_hold_that_was_planned_anew_under_its_name_undoes_nothing(checks):
+    world = World(checks=checks)
+    world.add("a")
+    world.engine.report_reservation("a", 1, None, world.now)
+    world.settle()
+    assert (world.status("a").attempt, world.charged("a")) == (1, 8)
+
+
+@pytest.mark.parametrize("checks", [{}, {"gate": {}}])
+def test_a_reservation_that_is_really_gone_ends_the_attempt(checks):
+    world = World(checks=checks)
+    world.add("a")
+    world.reserve_phase("a", "Held")
+    world.desk.answer(Release(world.desk.holds["a-1"].ref), world.now)
+    world.engine.report_reservation("a", 1, None, world.now)
+    world.settle()
+    assert (world.status("a").attempt, world.retries("a")) == (2, 0)
+
+
 def test_a_claim_has_a_deadline_even_if_its_victim_never_goes():
     world = World(preemption=PREEMPTING)
     world.add("low", pods=2)

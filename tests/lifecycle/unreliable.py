@@ -45,6 +45,7 @@ class UnreliableWorld:
         self.desk, self.config, self.judge, self.chance = desk, config, judge, chance
         self.now, self.version, self.epoch = START, 0, 0
         self.api, self.jobs, self.reservations, self.decisions = {}, {}, {}, []
+        self.ever_reserved = set()
         self.restart()
 
     def restart(self):
@@ -118,6 +119,7 @@ class UnreliableWorld:
         self.reservations.pop(ref.reservation_name, None)
         if reservation:
             self.reservations[ref.reservation_name] = reservation
+            self.ever_reserved.add(ref.reservation_name)
         for _ in range(1 + self.chance()):
             self.lanes["reservations"].append(
                 lambda: self.engine.report_reservation(ref.uid, ref.attempt, reservation, self.now)
@@ -151,19 +153,17 @@ class UnreliableWorld:
     def _answer(self, question):
         if isinstance(question, Release):
             self.judge.releasing(self, question.ref)
+        before = dict(self.desk.holds)
         answer = self.desk.answer(question, self.now)
+        for name in list(self.reservations):
+            expired_or_replanned = self.desk.holds.get(name) is not before[name]
+            if expired_or_replanned and (name not in self.desk.holds or not isinstance(question, Resize)):
+                self.set_reservation(before[name].ref, None)
         if isinstance(answer, Secured) or (isinstance(question, Resize) and isinstance(answer, Placed)):
             name = question.ref.reservation_name
             known = self.reservations.get(name)
             self.set_reservation(question.ref, reservation_of(self.desk.holds[name], known and known.status))
-        for name, reservation in list(self.reservations.items()):
-            if name not in self.desk.holds:
-                spec = reservation.spec
-                self.set_reservation(replace(self._ref(spec.gang_uid), attempt=spec.attempt), None)
         return answer
-
-    def _ref(self, uid):
-        return self.engine.entries[uid].ref()
 
     def _ask(self, question):
         answer, lane = self._answer(question), self.lanes[question.ref.uid]

@@ -35,13 +35,13 @@ def evict(books: Books, verdict: Evict, now: float) -> None:
     job = books.jobs[verdict.beneficiary]
     status = job.status
     status.claim, status.evictions, job.evicting = verdict.claim, [*status.evictions, *planned], True
-    _secure(books, job, status.attempt)
+    secure(books, job, status.attempt)
     for eviction in planned:
         victim = books.jobs[eviction.uid]
         victim.condemned_by = job.uid
         victim.shrinking, victim.leaving = bool(eviction.keep), victim.leaving or not eviction.keep
         if eviction.move:
-            _secure(books, victim, eviction.attempt + 1)
+            secure(books, victim, eviction.attempt + 1)
         books.stir(victim)
     message = f"Waiting for {len(planned)} preempted {'job' if len(planned) == 1 else 'jobs'} to make room"
     job.mark(QUOTA_RESERVED, False, "WaitingForPreemptedWorkloads", message, now)
@@ -57,7 +57,7 @@ def _planned(victim: Job, eviction: Eviction) -> PlannedEviction:
     )
 
 
-def _secure(books: Books, job: Job, attempt: int) -> None:
+def secure(books: Books, job: Job, attempt: int) -> None:
     job.holds.add(attempt)
     job.unsecured.add(attempt)
     books.effects.append(Ask(Secure(job.ref(attempt))))

@@ -58,8 +58,10 @@ def expected(books: Books, job: Job) -> set[int]:
 def reported(books: Books, job: Job, attempt: int, reservation: Reservation | None, now: float) -> None:
     status = job.status
     current = attempt == status.attempt and job.phase in HOLDING
+    if reservation and reservation.spec.committed and attempt == status.attempt:
+        job.seen_committed = attempt
     if reservation is None:
-        _lost(books, job, attempt, "the Reservation is gone", now)
+        _deleted(books, job, attempt, now)
     elif attempt not in job.holds:
         if current:  # the nodes came, and a restart fell before that was stored; the next grant finds them
             job.holds.add(attempt)
@@ -75,6 +77,23 @@ def reported(books: Books, job: Job, attempt: int, reservation: Reservation | No
         if repairing and not job.repairing:
             members.repair_began(books, job)
         job.repairing = repairing
+
+
+def missing(books: Books, job: Job, attempt: int, now: float) -> None:
+    _lost(books, job, attempt, "the Reservation is gone", now)
+    books.stir(job)
+
+
+def _deleted(books: Books, job: Job, attempt: int, now: float) -> None:
+    """Until it is committed, a hold may be planned anew under the same name, so this may be old news."""
+    if attempt == job.seen_committed:
+        missing(books, job, attempt, now)
+    elif attempt in job.holds and not (attempt == job.status.attempt and _commit_asked(job)):
+        claims.secure(books, job, attempt)
+
+
+def _commit_asked(job: Job) -> bool:
+    return job.securing.commit if job.securing else job.phase in (Phase.ADMITTED, Phase.STOPPING)
 
 
 def _failed(books: Books, job: Job, reservation: Reservation, now: float) -> None:

@@ -46,6 +46,8 @@ class Job(Entry):
     unsecured: set[int] = field(default_factory=set)
     """Those of a claim that are not durable yet."""
     releasing: set[int] = field(default_factory=set)
+    seen_committed: int = 0
+    """The last attempt whose Reservation was reported as committed."""
     securing: Secure | None = None
     resize: Resize | None = None
     held: dict[str, int] = {}
