@@ -23,7 +23,6 @@ from admission.checks.settings import CheckSettings
 from admission.host import Host
 from kube.api.maintenance import MaintenanceWindow
 from kube.api.meta import Object, decode
-from kube.discovery import Discovery
 from kube.informer import Informer
 
 
@@ -55,8 +54,9 @@ class BuiltinChecks:
         host, changed = self._host, asyncio.Event()
         windows = Windows(host, self._reported, changed.set)
         meter = Meter(host, self._settings)
-        discovery = Discovery(host.client)
-        surroundings = Surroundings(host, discovery, tasks.create_task, dispatcher.reconsider, changed.set)
+        surroundings = Surroundings(
+            host, host.discovery, tasks.create_task, dispatcher.reconsider, changed.set
+        )
         controllers: list[BuiltinCheck[Any]] = [
             MaintenanceCheck(surroundings),
             ImageCheck(surroundings),

@@ -10,7 +10,7 @@ from kube.api.meta import find_condition, is_true
 from kube.api.queues import ClusterQueueSpec
 from kube.api.workload import ADMITTED, EVICTED, FINISHED, Workload
 
-_BLAMELESS = ("Preempted", "NodeFailures", "Maintenance", "NodeDrain", "RolledBack", "ClusterQueueStopped")
+_BLAMELESS = ("Preempted", "NodeFailures", "Maintenance", "NodeDrain", "QuotaLowered", "ClusterQueueStopped")
 
 
 def is_running(entry: Entry) -> bool:

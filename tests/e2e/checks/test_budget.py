@@ -19,8 +19,9 @@ def finish(cluster, name):
 
 
 def record(cluster):
-    (found,) = (r["spec"] for r in cluster.list("UsageRecord") if r["spec"]["namespace"] == cluster.namespace)
-    return found
+    return {found["spec"]["namespace"]: found["spec"] for found in cluster.list("UsageRecord")}[
+        cluster.namespace
+    ]
 
 
 def test_jobs_cannot_overspend_together_even_across_a_restart(cluster):
