@@ -74,7 +74,6 @@ class BuiltinChecks:
             tasks.create_task(informer.run())
         await self._report_windows(tasks, windows)
         tasks.create_task(meter.run())
-        tasks.create_task(discovery.run())
         for informer in informers.values():
             await informer.synced.wait()
         host.on_workload(dispatcher.observe)
