@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from extender.core import holding, limits, reshaping, solving
 from extender.core.ledger import Ledger
-from extender.core.state import NEVER, Hold, queued_key
+from extender.core.state import Hold, queued_key
 from extender.reservations import Reservations
 from extender.solver import Solver
 from placement.outcome import NoFit, Placed, Undecided
@@ -92,16 +92,8 @@ class Answerer:
             return _NOT_HELD
         if hold.failed:
             return Lost(hold.status.message)
-        if question.commit and not hold.committed:
-            if obstruction := holding.obstruction(hold):
-                return Lost(obstruction)
-            hold.expires_at = NEVER
-            self.ledger.commit(hold)
-            hold.revise(before_binding=True)
-        elif not hold.revision:
-            hold.revise()
-        hold.abandon_at = NEVER
-        lost = await asyncio.shield(self.reservations.save(hold))
+        lost = holding.secure(self.ledger, hold, commit=question.commit)
+        lost = lost or await asyncio.shield(self.reservations.save(hold))
         return Lost(lost) if lost else Secured(hold.plan)
 
     async def _resize(self, question: Resize) -> Answer:

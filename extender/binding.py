@@ -12,7 +12,6 @@ from extender.core.pods import VOICE, Pod
 from extender.core.state import Member
 from extender.reservations import Spawn
 from extender.settings import LONGEST_BARRIER_SECONDS
-from kube import keys
 from kube.backoff import Backoff
 from kube.client import ApiError, Client
 from kube.lease import Leadership, LeadershipLost
@@ -42,17 +41,18 @@ class Binder:
         if approach is None or member.pod.terminating:
             return GONE
         self.answer(uid, f"{VOICE}a later bind call took over")
-        call = self._calls[uid] = asyncio.get_running_loop().create_future()
+        call: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._calls[uid] = call
         if member.assumed:
             pass  # The Binding of an earlier call is under way, and answers this one.
         elif member.pod.gang:
             approach.calling = node
             self.ledger.changed(member.pod.gang)
-        elif verbs.has_room(self.ledger, member.pod, node) or not self._is_unseen_use(node):
+        elif verbs.has_room(self.ledger, member.pod, node):
             self.ledger.assume(member, node)
             self.send(member)
         else:
-            self.answer(uid, verbs.RESERVED)
+            self.answer(uid, f"{VOICE}the room on the node is taken or reserved")
         try:
             async with asyncio.timeout(LONGEST_BARRIER_SECONDS + 10):
                 return await call
@@ -83,25 +83,20 @@ class Binder:
 
     def send(self, member: Member) -> None:
         """For a member that the ledger already counts on its node. It goes on if its caller hangs up."""
-        self.spawn(self._send(member, member.assumed, _marks(member)))
+        self.spawn(self._send(member.pod, member.assumed, member.seat.marks() if member.seat else {}))
 
     def close(self) -> None:
         for uid in list(self._calls):
             self.answer(uid, f"{VOICE}this extender no longer leads")
 
-    def _is_unseen_use(self, node: str) -> bool:
-        """Whether the node has gang places or pods. Between other pods kube-scheduler's own word stands."""
-        return node in self.ledger.seats_on
-
-    async def _send(self, member: Member, node: str, marks: dict[str, str]) -> None:
-        pod = member.pod
+    async def _send(self, pod: Pod, node: str, marks: dict[str, str]) -> None:
         error = await self._write(pod, node, marks)
         if error:
             log.warning(
                 "not bound", extra={"pod": f"{pod.namespace}/{pod.name}", "node": node, "error": error}
             )
-            if member.assumed and self.ledger.members.get(pod.uid) is member:
-                self.ledger.assume(member, "")
+            if (current := self.ledger.members.get(pod.uid)) and current.assumed:
+                self.ledger.assume(current, "")
         self.answer(pod.uid, error)
 
     async def _write(self, pod: Pod, node: str, marks: dict[str, str]) -> str:
@@ -160,19 +155,6 @@ def _settled(current: Json | None, pod: Pod, node: str) -> str | None:
 
 def _already(bound: str, node: str) -> str:
     return "" if bound == node else f"{VOICE}the pod is bound to node {bound} already"
-
-
-def _marks(member: Member) -> dict[str, str]:
-    """They land on a PodGroup's pod in the same write, and tell a later leader which seat is its own."""
-    seat = member.seat
-    if seat is None or not seat.hold.standalone:
-        return {}
-    ref = seat.hold.ref
-    return {
-        keys.RESERVATION: ref.reservation_name,
-        keys.POD_SET: seat.role.name,
-        keys.ATTEMPT: str(ref.attempt),
-    }
 
 
 def _binding(pod: Pod, version: str, node: str, marks: dict[str, str]) -> Json:

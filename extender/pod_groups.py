@@ -95,7 +95,7 @@ class PodGroups:
     async def publish(self, tracker: Tracker, request: Publish) -> None:
         group = request.group
         try:
-            if status := _status(tracker, request):
+            if status := status_patch(tracker, request):
                 api_group, _, version = group.api_version.partition("/")
                 await self.client.patch(
                     Resource(api_group, version, "podgroups", "PodGroup"),
@@ -114,7 +114,7 @@ class PodGroups:
         self.ledger.changed(group.key)
 
 
-def _status(tracker: Tracker, request: Publish) -> Json | None:
+def status_patch(tracker: Tracker, request: Publish) -> Json | None:
     """A merge patch. It lists the other conditions too, since it replaces the whole list."""
     group, standing = request
     holds = standing.phase in ("Scheduled", "Finished")

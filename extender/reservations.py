@@ -67,9 +67,9 @@ class Reservations:
                 continue
             self._records[record.key] = _Record(hold, record.metadata.uid, record.metadata.resource_version)
             self.ledger.add_hold(hold)
-            hold.was_whole = hold.started
             if not hold.committed or record.spec.epoch > self.leadership.epoch:
                 hold.revise(before_binding=True)
+        self.ledger.finish_loading()
         holds = [record.hold for record in self._records.values()]
         await asyncio.gather(*(self.save(hold) for hold in holds if hold.revision > hold.stored_revision))
 

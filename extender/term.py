@@ -31,6 +31,7 @@ class Term:
         self._tasks = asyncio.TaskGroup()
         self._agenda = Agenda(lambda key, now: self._keeper.review(key, now))
         self.ledger = ledger = Ledger(self._agenda.mark)
+        ledger.loading = True
         self.binder = Binder(client, leadership, ledger, self.spawn)
         self.watches = Watches(client, ledger, settings, self.binder.recheck)
         self._solver = solver = Solver(ledger.cluster, settings.solver_seconds)
@@ -55,8 +56,8 @@ class Term:
         try:
             async with self._tasks:
                 informers = [*self.watches.informers, self._reservations.informer]
-                for service in (*informers, self._groups, self._events):
-                    self.spawn(service.run())
+                for service in (*(one.run() for one in informers), self._groups.run(), self._events.run()):
+                    self.spawn(service)
                 for informer in informers:
                     await informer.synced.wait()
                 await self._groups.synced()

@@ -1,7 +1,7 @@
 """Turns the answer to a Reserve into holds, once it has been checked against the live ledger."""
 
 from extender.core.ledger import Ledger
-from extender.core.state import Hold, queued_key
+from extender.core.state import NEVER, Hold, queued_key
 from placement.checker import violations
 from placement.cluster import Cluster
 from placement.outcome import Placed
@@ -43,6 +43,21 @@ def answers(hold: Hold, question: Reserve) -> bool:
 
 def offer(hold: Hold) -> Placed:
     return hold.offer if hold.offer and hold.offer.plan is hold.plan else Placed(hold.plan)
+
+
+def secure(ledger: Ledger, hold: Hold, *, commit: bool) -> str:
+    """Mark the hold for storing. The result is empty, or says why it cannot be committed."""
+    if commit and not hold.committed:
+        if cause := obstruction(hold):
+            return cause
+        hold.expires_at = NEVER
+        ledger.commit(hold)
+        hold.revise(before_binding=True)
+    elif not hold.revision:
+        hold.revise()
+    hold.abandon_at = NEVER
+    ledger.changed(hold.key)
+    return ""
 
 
 def obstruction(hold: Hold) -> str:

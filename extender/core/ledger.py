@@ -37,6 +37,8 @@ class Ledger:
         self.turned_away: dict[str, Collection[str]] = {}
         """By UID: the reserved nodes that alone keep a pod outside gangs waiting."""
         self.changed = changed
+        self.loading = False
+        """While the API is listed, a gang's pods stay out of the cluster, to enter it once, seated."""
 
     def crew(self, key: GangKey) -> Crew:
         if key not in self.crews:
@@ -76,17 +78,20 @@ class Ledger:
         member = self.members.get(pod.uid)
         if member and pod.pending and not is_news(member, pod.pending.version):
             return  # A filter call showed a later version than the watch has reached.
-        if member and (member.pod.gang != pod.gang or (pod.gang is None and pod.pending is None)):
-            self._dismiss(member)
-            member, assumed = None, member.assumed
-        else:
-            assumed = ""
-        if member is None and pod.gang is None and not (assumed and pod.pending):
-            self._lodge(pod, "" if pod.end else pod.node)
-        elif member is None:
-            self.enrol(pod, now, assumed)
-        else:
+        assumed = member.assumed if member else ""
+        if member and member.pod.gang == pod.gang and (pod.gang or pod.pending):
             self._update(member, pod, now)
+            return
+        if member:
+            self._dismiss(member)
+        if pod.gang or (assumed and pod.pending):
+            self.enrol(pod, now, assumed)
+        elif pod.pending and VOICE in pod.pending.rejection:
+            self.enrol(pod, now)
+            self.turned_away[pod.uid] = ()  # By an earlier leader: a new filter call will tell from where.
+            self.changed(ROOM)
+        else:
+            self._lodge(pod, "" if pod.end else pod.node)
 
     def enrol(self, pod: Pod, now: float, assumed: str = "") -> Member:
         member = self.members[pod.uid] = Member(pod, assumed=assumed)
@@ -125,7 +130,15 @@ class Ledger:
                 self.refuse(crew.hold, member.seat.role.name if member.seat else pod.role, pod.node, now)
             self._reseat(crew, member, ended=bool(pod.end) and (new or not before.end))
             self.changed(crew.key)
+            if self.loading and crew.hold is None:
+                return
         self._house(member)
+
+    def finish_loading(self) -> None:
+        self.loading = False
+        for member in self.members.values():
+            if member.seat is None:
+                self._house(member)
 
     def _reseat(self, crew: Crew, member: Member, *, ended: bool) -> None:
         pod, seat = member.pod, member.seat
@@ -160,7 +173,7 @@ class Ledger:
         if seat and member.node:
             swapped = seat.standing and pod.requests == seat.role.requests
             resident = pod.resident(seat.node, seat.hold.ref.uid, seat.role.name, seat.rank)
-            if self.cluster.residents.get(pod.uid) != resident:
+            if seat.standing or self.cluster.residents.get(pod.uid) != resident:
                 self._withdraw(seat)
                 self.cluster.add(resident)
                 if not swapped:
@@ -283,6 +296,8 @@ class Ledger:
         assert crew.hold is None
         crew.hold = hold
         self.rearrange(hold, hold.gang, hold.plan)
+        # Nothing records whether a gang with bound members was ever whole, so it gets the longer patience.
+        hold.was_whole = hold.started and hold.stored_revision > 0
 
     def commit(self, hold: Hold) -> None:
         hold.committed, hold.awaits_victims = True, False

@@ -99,6 +99,8 @@ def pod_of(raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,))
         if not end:
             pending = _pending(raw, notes)
             traits = pending.constraints
+    if gang and not gang.name and pending and pending.held_back:
+        gang = None  # It waits in a queue, perhaps among thousands, and is of no concern until admitted.
     marks = labels | notes if gang else {}
     rank = next((marks[key] for key in _RANK_KEYS if key in marks), "")
     return Pod(

@@ -4,9 +4,11 @@ from collections import Counter
 
 from extender.core import barrier, reshaping, seating
 from extender.core.actions import Release, Replan, Report, Review, Whole
+from extender.core.barrier import Tally
 from extender.core.ledger import Ledger
 from extender.core.obstacles import departed_label
 from extender.core.state import NEVER, Crew, Hold, Search, Seat
+from extender.core.steering import is_parked
 from extender.settings import ExtenderSettings
 from kube.api.reservation import ReservationStatus
 from placement.outcome import NoFit, Outcome, Placed, Undecided
@@ -33,7 +35,7 @@ def tend(ledger: Ledger, crew: Crew, settings: ExtenderSettings, review: Review)
         ledger.pardon(hold)
     ledger.fill(crew)
     _report_strays(ledger, hold, review)
-    live = any(member.node or member.waiting for member in crew.members.values())
+    live = any((one.node and not one.pod.terminating) or one.waiting for one in crew.members.values())
     if hold.started and not live:
         hold.short_since = None  # It has ended or is restarting, which is its owner's business.
         return
@@ -156,7 +158,7 @@ def _report_strays(ledger: Ledger, hold: Hold, review: Review) -> None:
 def _watch_deadline(
     ledger: Ledger, crew: Crew, hold: Hold, settings: ExtenderSettings, review: Review
 ) -> None:
-    counts, short = barrier.tally(hold, ledger.cluster), 0
+    counts, short, absent = barrier.tally(hold, ledger.cluster), 0, 0
     for index, stage in enumerate(barrier.stages(hold.gang)):
         # Once a queued job runs, its controller decides which pods exist and when a stage begins.
         expected = hold.standalone or (index == 0 and not hold.was_whole)
@@ -164,28 +166,37 @@ def _watch_deadline(
         blocked = any(seat.obstacle and not seat.finished for role in stage for seat in hold.seats[role.name])
         if expected or waits or blocked:
             short += barrier.missing(hold, stage, counts.bound)
-    if not short:
-        if not any(member.assumed for member in crew.members.values()):
+        if any(counts.seated[role.name] for role in stage):
+            absent += barrier.missing(hold, stage, counts.seated)
+    if absent and hold.was_whole and hold.lost_at is None:
+        hold.lost_at = review.now
+    if short:
+        hold.short_since = review.now if hold.short_since is None else hold.short_since
+        _give_up_in_time(hold, hold.short_since, counts, short, settings, review)
+    elif not any(member.assumed for member in crew.members.values()):
+        hold.short_since = None
+        if not absent:
             _note_whole(hold, review)
-        return
-    if hold.short_since is None:
-        hold.short_since = review.now
+
+
+def _give_up_in_time(
+    hold: Hold, since: float, counts: Tally, short: int, settings: ExtenderSettings, review: Review
+) -> None:
     if not hold.was_whole:
         limit = hold.barrier_seconds or settings.barrier_deadline(hold.size)
-        if review.due(hold.short_since + limit):
+        if review.due(since + limit):
             exist, came = counts.seated.total(), counts.arrived.total()
             detail = f"{exist} of {hold.size} members exist and {came} passed kube-scheduler's filters"
+            parked = (seat.member.pod for seat in hold.each_seat() if seat.member and is_parked(seat.member))
+            if (pod := next(parked, None)) and pod.pending:
+                detail += f"; of pod {pod.name} it says: {pod.pending.rejection}"
             fail(hold, "BarrierTimeout", f"the gang was not complete after {limit:.0f} s: {detail}", review)
     elif hold.stickiness.restart:
         limit = replacement_timeout(hold, settings)
-        if review.due(hold.short_since + limit):
-            detail = f": {hold.status.message}" if hold.status.message else ""
-            fail(
-                hold,
-                "ReplacementTimeout",
-                f"{short} lost members were not replaced in {limit:.0f} s{detail}",
-                review,
-            )
+        if review.due(since + limit):
+            message = f"the gang still lacked {short} of its members after {limit:.0f} s"
+            cause = f": {hold.status.message}" if hold.status.message else ""
+            fail(hold, "ReplacementTimeout", message + cause, review)
 
 
 def replacement_timeout(hold: Hold, settings: ExtenderSettings) -> float:
@@ -197,9 +208,9 @@ def _note_whole(hold: Hold, review: Review) -> None:
     if not hold.was_whole and hold.started:
         hold.was_whole = True
         review.actions.append(Whole(hold, None))
-    elif hold.short_since is not None and hold.was_whole:
-        review.actions.append(Whole(hold, review.now - hold.short_since))
-    hold.short_since = None
+    elif hold.lost_at is not None:
+        review.actions.append(Whole(hold, review.now - hold.lost_at))
+        hold.lost_at = None
 
 
 def fail(hold: Hold, reason: str, message: str, review: Review) -> None:

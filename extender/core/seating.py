@@ -23,6 +23,14 @@ def seat_on_node(hold: Hold, pod: Pod, node: str, seats_there: Iterable[Seat]) -
     adopted = pod.reservation != hold.ref.reservation_name
     if adopted and (pod.end or pod.terminating):
         return None
+    ranked = hold.seats.get(pod.role, ()) if not adopted and not pod.end else ()
+    if (
+        pod.rank is not None
+        and pod.rank < len(ranked)
+        and (own := ranked[pod.rank]).member is None
+        and own.node == node
+    ):
+        return own
     options = [
         seat
         for seat in seats_there
@@ -53,7 +61,8 @@ def seat_for(
     def usable(seat: Seat) -> bool:
         return accepts(pending, () if isinstance(reach, str) else reach, seat.node, nodes)
 
-    for role in roles_for(hold, pod):
+    roles = roles_for(hold, pod)
+    for role in [role for role in roles if role.constraints.volume_affinity == reach] or roles:
         seats = hold.seats[role.name]
         if not hold.standalone and pod.rank is not None and pod.rank < len(seats):
             own = seats[pod.rank]
@@ -69,7 +78,9 @@ def seat_for(
         if found := _best(seat for seat in empty if seat.hold is hold and usable(seat)):
             return found
         if hold.empty[role.name] and _is_tied(pending):
-            return next((seat for seat in seats if can_give_way(seat.member) and usable(seat)), None)
+            for seat in seats:
+                if can_give_way(seat.member) and usable(seat):
+                    return seat
     return None
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from extender.core.pods import GangKey, Pod
+from kube import keys
 from kube.api.meta import ObjectMeta, Time
 from kube.api.reservation import Reservation, ReservationSpec, ReservationStatus
+from placement.constraints import Labels
 from placement.model import Gang, Role
 from placement.outcome import Placed, Plan
 from placement.protocol import GangRef, Stickiness
@@ -73,6 +75,16 @@ class Seat:
     def vacant(self) -> bool:
         return self.member is None or not self.member.node
 
+    def marks(self) -> Labels:
+        """Annotations for a PodGroup's pod, which land with its Binding and tell a later leader its seat."""
+        ref = self.hold.ref
+        marks = {
+            keys.RESERVATION: ref.reservation_name,
+            keys.POD_SET: self.role.name,
+            keys.ATTEMPT: str(ref.attempt),
+        }
+        return marks if self.hold.standalone else {}
+
 
 @dataclass(slots=True, eq=False)
 class Hold:
@@ -110,6 +122,7 @@ class Hold:
     """Some member has been bound."""
     was_whole: bool = False
     short_since: float | None = None
+    lost_at: float | None = None
     spare_since: float | None = None
     progress_at: float = 0.0
     refused: set[tuple[str, str]] = field(default_factory=set)

@@ -30,9 +30,7 @@ def wait_text(crew: Crew, member: Member) -> str:
     if hold and hold.open and (seat or hold.standalone):
         return f"{VOICE}waiting for room in the gang's domain ({describe(hold.plan.domain)})"
     if crew.key.group:
-        return (
-            f"{VOICE}waiting for PodGroup {name}: {crew.reason or 'WaitingForMembers'}; its Events say more"
-        )
+        return f"{VOICE}waiting for PodGroup {name} ({crew.reason or 'WaitingForMembers'})"
     if hold is None or not hold.committed:
         return f"{VOICE}the pod's job is not admitted, or the pod belongs to an earlier attempt"
     if not seating.roles_for(hold, member.pod):
@@ -42,8 +40,8 @@ def wait_text(crew: Crew, member: Member) -> str:
 
 def steer(ledger: Ledger, crew: Crew, settings: ExtenderSettings, review: Review) -> None:
     hold = crew.hold
-    for member in crew.unseated.values():
-        _keep_waiting(crew, member, review)
+    for unseated in crew.unseated.values():
+        _keep_waiting(crew, unseated, review)
     if hold is None:
         return
     counts, leaders = barrier.tally(hold, ledger.cluster), barrier.leaders(hold, ledger.cluster)
@@ -58,7 +56,7 @@ def steer(ledger: Ledger, crew: Crew, settings: ExtenderSettings, review: Review
                     continue
                 if not hold.open or seat.obstacle:
                     _keep_waiting(crew, member, review)
-                elif led if _is_gated(member) else seen or not _is_parked(member):
+                elif led if _is_gated(member) else seen or not is_parked(member):
                     _usher(ledger, seat, gathered, settings, review)
     _open_barrier(ledger, hold, counts, leaders, review)
 
@@ -71,7 +69,7 @@ def _is_gated(member: Member) -> bool:
     return member.pod.pending is not None and member.pod.pending.gated
 
 
-def _is_parked(member: Member) -> bool:
+def is_parked(member: Member) -> bool:
     """Rejected by kube-scheduler's own filters on every node, from where no patch wakes it."""
     pending, approach = member.pod.pending, member.approach
     if pending is None or approach is None or approach.passed:
@@ -113,13 +111,13 @@ def _usher(ledger: Ledger, seat: Seat, gathered: bool, settings: ExtenderSetting
         approach.due_since = review.now
     missed = approach.refused_at is not None and approach.told_at >= approach.due_since
     if (approach.told and review.due(approach.told_at + _AFTER_A_MISS * missed)) or (
-        _is_parked(member) and not approach.nudged
+        is_parked(member) and not approach.nudged
     ):
         approach.told, approach.nudged = "", True
         review.actions.append(Nudge(member, "" if narrowed else seat.node))
     if review.due(_refusal_time(seat.hold, approach, settings)):
-        approach.refused_at = review.now if _is_parked(member) else None
-        said = pending.rejection if _is_parked(member) else "it did not offer the node"
+        approach.refused_at = review.now if is_parked(member) else None
+        said = pending.rejection if is_parked(member) else "it did not offer the node"
         review.actions.append(
             Report(
                 "NodeRefused", f"kube-scheduler refuses node {seat.node} for pod {member.pod.name}: {said}"
@@ -145,7 +143,7 @@ def _open_barrier(
         if role.name not in leaders or any(counts.bound[name] for name in leaders[role.name]):
             return 0
         members = (seat.member for seat in hold.seats[role.name] if not seat.obstacle)
-        return sum(member is not None and member.waiting and _is_parked(member) for member in members)
+        return sum(member is not None and member.waiting and is_parked(member) for member in members)
 
     for stage in barrier.open_stages(hold, counts, excused):
         for role in stage:

@@ -80,8 +80,9 @@ def has_room(ledger: Ledger, pod: Pod, node: str, leaving: Collection[str] = ())
             for resource, amount in with_slot(resident.requests).items():
                 free[resource] = free.get(resource, 0) + amount
     # A resource that the node does not list is kube-scheduler's to judge: it may be told to ignore it.
+    listed = cluster.nodes[node].allocatable if node in cluster.nodes else {}
     if any(
-        amount and amount > free.get(resource, amount) for resource, amount in with_slot(pod.requests).items()
+        name in listed and amount > max(free[name], 0) for name, amount in with_slot(pod.requests).items()
     ):
         return False
     return not any(seat.standing and _repels(ledger, seat, pod) for seat in ledger.seats_on.get(node, ()))
@@ -98,11 +99,10 @@ def _repels(ledger: Ledger, seat: Seat, pod: Pod) -> bool:
 
 def let_back_in(ledger: Ledger) -> list[Member]:
     """The pods outside gangs that reserved room kept out and no longer does."""
-    members = (ledger.members[uid] for uid in ledger.turned_away)
     found = [
-        one
-        for one in members
-        if any(has_room(ledger, one.pod, node) for node in ledger.turned_away[one.pod.uid])
+        ledger.members[uid]
+        for uid, nodes in ledger.turned_away.items()
+        if not nodes or any(has_room(ledger, ledger.members[uid].pod, node) for node in nodes)
     ]
     for member in found:
         del ledger.turned_away[member.pod.uid]

@@ -224,8 +224,7 @@ def _keep(
 ) -> None:
     live = sum(bool(member.node or member.waiting) for member in crew.members.values())
     sent = hold.started or any(member.assumed for member in crew.members.values())
-    raised = tracker.group.wants.min_count > live >= hold.gang.min_count and tracker.group.edition > 1
-    if not live or (not sent and (live < hold.gang.min_count or (raised and not _succeeded(crew)))):
+    if not live or (not sent and live < hold.gang.min_count):
         _release(hold, review)
         return
     if hold.was_whole:
@@ -236,10 +235,6 @@ def _keep(
     _drop_spares(ledger, hold, settings, review)
     if crew.unseated and not any(seat.obstacle for seat in hold.each_seat()):
         _grow(ledger, crew, hold, review)
-
-
-def _succeeded(crew: Crew) -> bool:
-    return any(member.pod.end == "Succeeded" for member in crew.members.values())
 
 
 def _drop_spares(ledger: Ledger, hold: Hold, settings: ExtenderSettings, review: Review) -> None:

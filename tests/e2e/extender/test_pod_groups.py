@@ -166,29 +166,23 @@ def test_hard_spread_is_met_in_whatever_order_the_pods_come(cluster):
 
 def test_a_bound_volume_decides_the_rack_and_a_missing_claim_is_named(cluster):
     *_, far = cluster.add_nodes(racks=3)
+    disk, size, modes = (
+        cluster.name("disk"),
+        {"storage": "1Gi"},
+        {"accessModes": ["ReadWriteOnce"], "storageClassName": ""},
+    )
+    near = {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [far]}]}]}
+    volume = {"capacity": size, "local": {"path": "/data"}, "nodeAffinity": {"required": near}, **modes}
+    cluster.create(
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": disk}, "spec": volume}
+    )
     mount = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     cluster.create(pod_group("g", 2, RACK), pod("reader", "g", gpus=8, volumes=mount), *members("g", 1))
     assert "PersistentVolumeClaim data" in wait_reason(cluster, "g", "WaitingForMembers")["message"]
 
-    size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-    near = {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [far]}]}]}
-    volume = {"capacity": size, "local": {"path": "/data"}, "nodeAffinity": {"required": near}, **modes}
-    volume["claimRef"] = {"namespace": cluster.namespace, "name": "data"}
-    done = {"pv.kubernetes.io/bind-completed": "yes"}
-    claim = {"resources": {"requests": size}, "volumeName": cluster.name("disk"), **modes}
+    claim = {"resources": {"requests": size}, **modes}
     cluster.create(
-        {
-            "apiVersion": "v1",
-            "kind": "PersistentVolume",
-            "metadata": {"name": cluster.name("disk")},
-            "spec": volume,
-        },
-        {
-            "apiVersion": "v1",
-            "kind": "PersistentVolumeClaim",
-            "metadata": {"name": "data", "annotations": done},
-            "spec": claim,
-        },
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": claim}
     )
     running = cluster.wait_running(2)
     assert running["reader"] == far and cluster.domains(running.values()) == {"r3"}

@@ -1,0 +1,63 @@
+"""Two replicas: forwarding over mutual TLS, hand-over, and a leader that wakes too late."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+
+from placement.outcome import NoFit, Placed
+from placement.protocol import Answer, Lost, Probe, Reserve, Secure
+from tests.e2e.extender.support import ALONE, ask, metric, post, ref, reserve, start_gang, workers
+
+pytestmark = [pytest.mark.sandbox(*ALONE, "--replicas", "2"), pytest.mark.unwatched]
+REPLICAS = ("extender", "extender-2")
+
+
+def leads(cluster, name):
+    return metric(cluster.sandbox, "muster_extender_leading", name) == 1
+
+
+def leader_and_standby(cluster):
+    leader = cluster.wait(lambda: next((name for name in REPLICAS if leads(cluster, name)), None), "a leader")
+    return leader, next(name for name in REPLICAS if name != leader)
+
+
+def test_a_standby_forwards_and_takes_over_at_once_after_a_clean_shutdown(cluster):
+    leader, standby = leader_and_standby(cluster)
+    cluster.add_nodes(racks=2)
+    running = start_gang(cluster, "first", 2)
+    question = Probe(workers(cluster, 2))
+    assert isinstance(ask(cluster, question, standby), Placed)
+    assert ask(cluster, question, standby) == ask(cluster, question, leader)
+    with pytest.raises(OSError):
+        post(cluster.sandbox, "/v1/ask", question, standby, certificate=False)
+
+    def holder():
+        return cluster.within("muster-system").get("Lease", "muster-extender")["spec"]["holderIdentity"]
+
+    before = holder()
+    with cluster.sandbox.down(leader, signal.SIGTERM):
+        assert holder() != before
+        cluster.wait(lambda: leads(cluster, standby), "the standby to lead")
+    start_gang(cluster, "second", 2)
+    assert cluster.running(group="first") == running
+
+
+def test_a_paused_leader_cannot_give_away_the_last_node_when_it_wakes(cluster):
+    leader, standby = leader_and_standby(cluster)
+    cluster.add_nodes(per_rack=1)
+    gang = workers(cluster, 1)
+    cluster.wait(
+        lambda: isinstance(ask(cluster, Reserve(ref(cluster, "early"), gang), leader), Placed), "a hold"
+    )
+
+    with ThreadPoolExecutor(1) as threads, cluster.sandbox.paused(leader):
+        late = threads.submit(post, cluster.sandbox, "/v1/ask", Secure(ref(cluster, "early"), True), leader)
+        cluster.wait(lambda: leads(cluster, standby), "the standby to lead")
+        reserve(cluster, gang, "winner", replica=standby)
+
+    status, answer = late.result()
+    assert status == 503 or isinstance(msgspec.json.decode(answer, type=Answer), Lost)
+    cluster.wait(lambda: isinstance(ask(cluster, Probe(gang), leader), NoFit), "the old leader to forward")
+    assert [one["spec"]["gangName"] for one in cluster.list("Reservation")] == ["winner"]
