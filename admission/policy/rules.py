@@ -6,33 +6,33 @@ from kube.settings_model import Section
 
 
 class LifecycleRules(Section):
-    history_length: int = Field(12, ge=0, le=100)
+    history_length: int = Field(default=12, ge=0, le=100)
     """Decisions kept on each Workload. The audit log keeps them all."""
-    requeues_per_second: float = Field(5.0, gt=0)
+    requeues_per_second: float = Field(default=5.0, gt=0)
     """How fast failed jobs return to the queues, all tenants together."""
-    requeue_burst: int = Field(20, ge=1)
+    requeue_burst: int = Field(default=20, ge=1)
     """How many failed jobs may return at once before that rate applies."""
-    free_rollbacks: int = Field(20, ge=0)
+    free_rollbacks: int = Field(default=20, ge=0)
     """Rollbacks in a row that cost a job nothing. Further ones count as retries."""
-    refusal_memory_seconds: float = Field(120.0, gt=0)
+    refusal_memory_seconds: float = Field(default=120.0, gt=0)
     """How long a job avoids nodes that kube-scheduler or a kubelet refused it."""
-    regrow_after_seconds: float = Field(300.0, ge=0)
+    regrow_after_seconds: float = Field(default=300.0, ge=0)
     """How long an elastic job keeps its size after it was shrunk or a check refused its growth."""
-    reclaim_delay_seconds: float = Field(2.0, ge=0)
+    reclaim_delay_seconds: float = Field(default=2.0, ge=0)
     """Pods that finish within this time of each other give their quota back in one write."""
-    wait_alert_fraction: float = Field(0.8, gt=0, lt=1)
+    wait_alert_fraction: float = Field(default=0.8, gt=0, lt=1)
     """The part of a queue's maxWaitSeconds after which a waiting job raises an alert."""
-    message_interval_seconds: float = Field(15.0, ge=0)
+    message_interval_seconds: float = Field(default=15.0, ge=0)
     """The least time between writes to one waiting Workload that only reword why it waits."""
-    estimate_writes_per_second: float = Field(5.0, ge=0)
+    estimate_writes_per_second: float = Field(default=5.0, ge=0)
     """Writes that only update a position or an estimated start. 0 turns positions and estimates off."""
     quarantine_conditions: tuple[str, ...] = ()
     """Node condition types that put a node in quarantine when True, such as node-problem-detector's."""
-    quarantine_after_failures: int = Field(3, ge=0)
+    quarantine_after_failures: int = Field(default=3, ge=0)
     """Different jobs whose members must fail on a node, with no success there between. 0 turns this off."""
-    quarantine_min_namespaces: int = Field(2, ge=1)
+    quarantine_min_namespaces: int = Field(default=2, ge=1)
     """How many namespaces those jobs must come from, so that one team's bug takes no node away."""
-    quarantine_window_seconds: float = Field(3600.0, gt=0)
+    quarantine_window_seconds: float = Field(default=3600.0, gt=0)
     """How long a failure counts against its node."""
-    quarantine_limit: int = Field(10, ge=0)
+    quarantine_limit: int = Field(default=10, ge=0)
     """With this many nodes in quarantine, failures add no more. Bad conditions always do."""

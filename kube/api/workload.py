@@ -157,6 +157,7 @@ class AcceptedCheck(Part):
     version: int
     since: Time
     retry_count: int = 0
+    message_checksum: int = 0
 
 
 class RequeueState(Part):

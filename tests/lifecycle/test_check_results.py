@@ -95,6 +95,16 @@ def test_ready_said_while_the_job_held_no_quota_does_not_count_and_starts_no_fig
     assert (world.charged("a"), world.check("a").state, world.running()) == (8, "Pending", {})
 
 
+def test_an_echo_does_not_bring_back_older_words_but_a_controller_may_reword(world):
+    world.block(Store)
+    world.answer("a", "Pending", message="waiting for approval")
+    world.engine.observe(world.workloads["a"], world.now)
+    world.block()
+    assert world.check("a").message == "waiting for approval"
+    world.write_check("a", "Pending", message="asked the team lead")
+    assert world.engine.draft("a").status.admission_checks[0].message == "asked the team lead"
+
+
 def test_an_outside_controller_renews_ready_with_a_later_time():
     world = World(checks={"gate": {"readyLifetimeSeconds": 100}})
     world.add("a")

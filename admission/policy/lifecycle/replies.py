@@ -4,6 +4,8 @@ Each status that Muster writes also holds `acceptedChecks`, its own copy of the 
 differs from that copy, so echoes, lost answers and restarts need no memory, and a controller may drop fields.
 """
 
+import zlib
+
 from admission.policy.facts import CheckResult
 from admission.policy.lifecycle import checks
 from admission.policy.lifecycle.books import Books
@@ -15,10 +17,19 @@ from kube.api.workload import AcceptedCheck, AdmissionCheckState, WorkloadStatus
 def accepted_copy(entries: list[AdmissionCheckState]) -> list[AcceptedCheck]:
     return [
         AcceptedCheck(
-            entry.name, entry.state, entry.version, entry.last_transition_time or Time(0), entry.retry_count
+            entry.name,
+            entry.state,
+            entry.version,
+            entry.last_transition_time or Time(0),
+            entry.retry_count,
+            _checksum(entry.message),
         )
         for entry in entries
     ]
+
+
+def _checksum(message: str) -> int:
+    return zlib.crc32(message.encode(errors="replace"))
 
 
 def as_accepted(stored: WorkloadStatus) -> list[AdmissionCheckState]:
@@ -58,7 +69,8 @@ def hear(books: Books, job: Job, stored: WorkloadStatus, now: float) -> None:
         if seen is None:
             books.inform(job, urgent=True)
         elif not _is_result(job, own, seen):
-            if entry.version == own.version and seen.state == entry.state:
+            reworded = _checksum(seen.message) != own.message_checksum
+            if reworded and entry.version == own.version and seen.state == entry.state:
                 entry.message = seen.message
         else:
             accepted = checks.accept(books, job, _result(job, entry, own, seen, attempt), now)
