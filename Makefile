@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo sandbox test test-oldest lint format manifests
+.PHONY: demo sandbox test test-oldest lint format manifests docs bench drills
 
 ## Start a real control plane with fake GPU nodes, show where example jobs go, and exit.
 demo: $(VENV)/.runs
@@ -35,6 +35,18 @@ format: $(VENV)/.develops
 manifests: $(VENV)/.runs
 	$(BIN)/python -m kube.api.schema
 	$(BIN)/python -m manifests.render
+
+## Write the reference pages from the code.
+docs: $(VENV)/.develops
+	$(BIN)/python -m docs.generate
+
+## Measure on a sandbox. KUEUE=PROGRAM and KUEUE_MANIFESTS=PATH add Kueue to the comparison.
+bench: $(VENV)/.develops
+	$(BIN)/python -m benchmarks.cluster $(if $(KUEUE),--kueue $(KUEUE)) $(if $(KUEUE_MANIFESTS),--kueue-manifests $(KUEUE_MANIFESTS)) $(ARGS)
+
+## Inject faults under a stream of jobs, and report what the watcher saw.
+drills: $(VENV)/.develops
+	$(BIN)/python -m tests.drills $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Muster needs Python 3.11 or later: make PYTHON=python3.12")'

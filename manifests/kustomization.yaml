@@ -13,6 +13,7 @@ resources:
 - crds/localqueues.yaml
 - crds/maintenancewindows.yaml
 - crds/nodequarantines.yaml
+- crds/podgroups.yaml
 - crds/policyversions.yaml
 - crds/provisioningrequestconfigs.yaml
 - crds/reservations.yaml

@@ -12,6 +12,9 @@ from tests.harness.watcher import Watcher
 
 
 def pytest_configure(config):
+    os.environ.pop(
+        "PYTHONDONTWRITEBYTECODE", None
+    )  # or every process that a test starts compiles Muster anew
     config.addinivalue_line("markers", "sandbox(*arguments): run in a sandbox started with these arguments")
     config.addinivalue_line(
         "markers", "unwatched: the test breaks an invariant on purpose, so do not judge it"

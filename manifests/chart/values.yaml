@@ -44,7 +44,7 @@ certManager:
   enabled: false
 
 serviceMonitor:
-  # Needs the Prometheus Operator's CRDs.
+  # A ServiceMonitor and the alert rules. Needs the Prometheus Operator's CRDs.
   enabled: false
   labels: {}
 

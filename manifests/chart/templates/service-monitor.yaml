@@ -12,4 +12,13 @@ spec:
   endpoints:
     - {port: extender, honorLabels: true}
     - {port: admission, honorLabels: true}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: muster
+  namespace: {{ .Release.Namespace }}
+  labels: {{- toYaml .Values.serviceMonitor.labels | nindent 4 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}

@@ -70,6 +70,9 @@ def test_the_optional_parts_fit_together():
         notes = found[f"{kind}WebhookConfiguration/muster"]["metadata"]["annotations"]
         assert notes == {"cert-manager.io/inject-ca-from": "scheduling/muster-webhook"}
 
+    assert found["PrometheusRule/muster"]["spec"] == yaml.safe_load(
+        (MANIFESTS / "monitoring/alerts.yaml").read_text()
+    )
     monitor, service = found["ServiceMonitor/muster"]["spec"], found["Service/muster-metrics"]
     assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
     assert [entry["port"] for entry in monitor["endpoints"]] == [

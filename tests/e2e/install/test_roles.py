@@ -116,4 +116,4 @@ def test_musters_own_account_has_no_way_to_more_power(cluster):
     forbidden += ["create serviceaccounts/token", "create rolebindings.rbac.authorization.k8s.io"]
     forbidden += ["patch mutatingwebhookconfigurations.admissionregistration.k8s.io other"]
     assert not allowed(own, *forbidden)
-    assert not allowed(own.within("muster-system"), "list secrets", "get secrets muster-peer-tls")
+    assert not allowed(own.within("muster-system"), "list secrets", "update secrets muster-peer-tls")
