@@ -64,7 +64,7 @@ def pod(job: int, rank: int, **spec: Any) -> Json:
 def hold(job: int, place: int) -> Hold:
     role = Role("main", GANG_SIZE, {"cpu": 4000, "memory": 32 * 2**30, GPU: 1})
     ref, gang = (
-        GangRef(f"{job:036}", 1, "research"),
+        GangRef(f"{job:036}", 1, "research", f"job-{job}"),
         Gang((role,), "research", topology=TopologyRequest(RACK)),
     )
     plan = Plan({"main": (f"node-{place}",) * GANG_SIZE}, {RACK: f"r{place // 16}"})

@@ -15,9 +15,9 @@ class ExtenderSettings(Section):
     topology_levels: tuple[str, ...] = ()
     """Node labels, widest first, for PodGroups and single pods. Topology objects are tried after these."""
     barrier_seconds: float = Field(60.0, gt=0, le=LONGEST_BARRIER_SECONDS)
-    """How long a placed gang has to reach the bind barrier before it is rolled back."""
+    """How long a starting gang may go without a further member being created or reaching the barrier."""
     barrier_seconds_per_member: float = Field(0.15, ge=0)
-    """Added for each member, up to 840 seconds in all."""
+    """Added for each member. A start may take 840 seconds in all."""
     replacement_timeout_seconds: float = Field(300.0, ge=0)
     """How long a running gang may lack members, unless it sets its own time."""
     refusal_seconds: float = Field(3.0, gt=0)

@@ -36,13 +36,21 @@ def take(ledger: Ledger, question: Reserve, outcome: Placed, now: float) -> bool
 
 def answers(hold: Hold, question: Reserve) -> bool:
     """Whether a Reserve repeats the one that made the hold. After a crash the sidecar may ask for another."""
+    if hold.leaving or hold.committed:
+        return not hold.leaving
     offered = {victim.id for victim in question.victims}
-    same = hold.gang == question.gang and offered.issuperset(offer(hold).victims) and not hold.failed
-    return not hold.leaving and (hold.committed or same)
+    waits_in_vain = not offered.issuperset(offer(hold).victims) or (hold.awaits_victims and not offered)
+    return hold.gang == question.gang and not hold.failed and not (waits_in_vain and obstruction(hold))
 
 
 def offer(hold: Hold) -> Placed:
-    return hold.offer if hold.offer and hold.offer.plan is hold.plan else Placed(hold.plan)
+    """Victims are named only while they are still in the way."""
+    first = hold.offer
+    return (
+        first
+        if first and first.plan is hold.plan and (not first.victims or obstruction(hold))
+        else Placed(hold.plan)
+    )
 
 
 def secure(ledger: Ledger, hold: Hold, *, commit: bool) -> str:

@@ -126,9 +126,10 @@ def pod_of(raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,))
 def _gang_of(
     namespace: str, labels: Labels, notes: Labels, spec: Json, scheduler_names: Collection[str]
 ) -> GangKey | None:
-    # A queue comes first: naming a PodGroup as well must not get a pod past its quota.
+    # A queue comes first: naming a PodGroup as well must not get a pod past its quota. The annotation counts
+    # only beside the label, which is what the sidecar's webhooks select and guard.
     if keys.WORKLOAD in labels or keys.QUEUE_NAME in labels:
-        return _key("", namespace, notes.get(keys.RESERVATION, ""))
+        return _key("", namespace, notes.get(keys.RESERVATION, "") if keys.WORKLOAD in labels else "")
     if spec.get("schedulerName") in scheduler_names:
         references = (
             (keys.GROUP, labels.get(keys.POD_GROUP)),
@@ -139,7 +140,7 @@ def _gang_of(
         for group, name in references:
             if name:
                 return _key(group, namespace, name)
-    return _key("", namespace, notes[keys.RESERVATION]) if keys.RESERVATION in notes else None
+    return None
 
 
 _key = lru_cache(maxsize=4096)(GangKey)

@@ -9,7 +9,7 @@ from extender.core.ledger import Ledger
 from extender.core.obstacles import departed_label
 from extender.core.state import NEVER, Crew, Hold, Search, Seat
 from extender.core.steering import is_parked
-from extender.settings import ExtenderSettings
+from extender.settings import LONGEST_BARRIER_SECONDS, ExtenderSettings
 from kube.api.reservation import ReservationStatus
 from placement.outcome import NoFit, Outcome, Placed, Undecided
 from placement.topology import describe
@@ -159,14 +159,15 @@ def _watch_deadline(
     ledger: Ledger, crew: Crew, hold: Hold, settings: ExtenderSettings, review: Review
 ) -> None:
     counts, short, absent = barrier.tally(hold, ledger.cluster), 0, 0
-    for index, stage in enumerate(barrier.stages(hold.gang)):
+    for stage in barrier.stages(hold.gang):
         # Once a queued job runs, its controller decides which pods exist and when a stage begins.
-        expected = hold.standalone or (index == 0 and not hold.was_whole)
+        begun = any(counts.seated[role.name] for role in stage)
+        expected = hold.standalone or (begun and not hold.was_whole)
         waits = any(counts.seated[role.name] > counts.bound[role.name] for role in stage)
         blocked = any(seat.obstacle and not seat.finished for role in stage for seat in hold.seats[role.name])
         if expected or waits or blocked:
             short += barrier.missing(hold, stage, counts.bound)
-        if any(counts.seated[role.name] for role in stage):
+        if begun:
             absent += barrier.missing(hold, stage, counts.seated)
     if absent and hold.was_whole and hold.lost_at is None:
         hold.lost_at = review.now
@@ -184,13 +185,21 @@ def _give_up_in_time(
 ) -> None:
     if not hold.was_whole:
         limit = hold.barrier_seconds or settings.barrier_deadline(hold.size)
-        if review.due(since + limit):
-            exist, came = counts.seated.total(), counts.arrived.total()
+        exist, came = counts.seated.total(), counts.arrived.total()
+        if exist + came > hold.furthest:
+            hold.furthest, hold.furthest_at = exist + came, review.now
+        # A slow controller that still makes progress would only be slowed further by a roll-back.
+        if review.due(min(max(since, hold.furthest_at) + limit, since + LONGEST_BARRIER_SECONDS)):
             detail = f"{exist} of {hold.size} members exist and {came} passed kube-scheduler's filters"
             parked = (seat.member.pod for seat in hold.each_seat() if seat.member and is_parked(seat.member))
             if (pod := next(parked, None)) and pod.pending:
                 detail += f"; of pod {pod.name} it says: {pod.pending.rejection}"
-            fail(hold, "BarrierTimeout", f"the gang was not complete after {limit:.0f} s: {detail}", review)
+            fail(
+                hold,
+                "BarrierTimeout",
+                f"the gang was incomplete after {review.now - since:.0f} s: {detail}",
+                review,
+            )
     elif hold.stickiness.restart:
         limit = replacement_timeout(hold, settings)
         if review.due(since + limit):

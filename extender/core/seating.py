@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from extender.core.pods import Pending, Pod
 from extender.core.state import Hold, Member, Seat
+from kube import keys
 from kube.requests import fits_within
 from placement.constraints import Constraints, NodeSelector, PodAffinityTerm, Spread
 from placement.model import Node, Role
@@ -93,9 +94,10 @@ def accepts(pending: Pending, reach: tuple[NodeSelector, ...], name: str, nodes:
 
 
 def roles_for(hold: Hold, pod: Pod) -> list[Role]:
-    """A queued pod names its role and may not exceed it. A PodGroup's pod is known by its shape."""
+    """A queued pod names its Workload and role, and may not exceed it. Others are known by their shape."""
     if not hold.standalone:
-        named = (role for role in hold.gang.roles if role.name == pod.role)
+        own = pod.labels.get(keys.WORKLOAD) == hold.ref.name
+        named = (role for role in hold.gang.roles if own and role.name == pod.role)
         return [role for role in named if fits_within(pod.requests, role.requests)]
     assert pod.pending is not None
     selected = selected_labels(role.constraints for role in hold.gang.roles)

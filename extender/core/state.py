@@ -122,6 +122,9 @@ class Hold:
     """Some member has been bound."""
     was_whole: bool = False
     short_since: float | None = None
+    furthest: int = 0
+    """The most steps that its members have made towards the first start."""
+    furthest_at: float = 0.0
     lost_at: float | None = None
     spare_since: float | None = None
     progress_at: float = 0.0

@@ -5,7 +5,7 @@ import pytest
 from extender.core import holding, reshaping
 from extender.core.actions import Nudge, Release, Report, TurnAway, Whole
 from placement.model import Role, Slice, TopologyRequest
-from placement.protocol import Victim
+from placement.protocol import Reserve, Victim
 from tests.extender.world import World
 from tests.harness.builders import GPU, HOST, container
 
@@ -159,6 +159,28 @@ def test_an_open_call_is_turned_away_when_its_node_is_cordoned():
     assert len(world.actions(TurnAway)) == 1 and hold.plan.nodes["main"] == ("r1-n3", "r1-n2")
 
 
+def test_the_deadline_starts_with_the_first_pod_and_waits_while_more_come():
+    world = World(per_rack=4, barrier_seconds=10, barrier_seconds_per_member=0)
+    hold = world.reserve(4)
+    world.run(100, step=5)
+    for rank in range(3):
+        world.add_queued(f"p{rank}")
+        world.run(8, step=1)
+    assert not hold.failed
+    world.run(5, step=1)
+    assert hold.status.reason == "BarrierTimeout"
+
+
+@pytest.mark.parametrize("labels", [{}, {"muster.dev/queue-name": "q"}, {"muster.dev/workload": "another"}])
+def test_the_annotations_alone_give_no_place(labels):
+    world = World(per_rack=1)
+    hold = world.reserve(1)
+    world.add_pod(
+        "rider", labels=labels, annotations={"muster.dev/reservation": "job-1", "muster.dev/pod-set": "main"}
+    )
+    assert hold.seats["main"][0].member is None
+
+
 def test_a_hold_that_nobody_secures_is_dropped_early():
     world = World()
     hold = world.reserve(1, commit=False)
@@ -174,9 +196,12 @@ def test_a_victims_empty_places_do_not_flee_from_the_hold_that_lies_over_them():
     world.run()
     assert victim.status.phase == "Held" and "taken" in holding.obstruction(urgent)
 
+    without_victims = Reserve(urgent.ref, urgent.gang)
+    assert not holding.answers(urgent, without_victims)
+
     world.delete("p1")
     world.ledger.drop_hold(victim)
-    assert holding.obstruction(urgent) == ""
+    assert holding.answers(urgent, without_victims) and holding.offer(urgent).victims == ()
 
 
 def test_shrinking_a_sliced_role_keeps_slices_aligned():
