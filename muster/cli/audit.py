@@ -115,7 +115,7 @@ def _show(decisions: list[Decision], output: Format) -> None:
             ",".join(decision.flavors),
             f"v{decision.quota_version}" if decision.quota_version else "",
             ",".join(f"{check}:v{version}" for check, version in decision.check_versions.items()),
-            f"{decision.check}: {decision.message}" if decision.check else decision.message,
+            ": ".join(filter(None, (decision.check, decision.message))),
         )
         for decision in decisions
     ]

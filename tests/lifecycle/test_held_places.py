@@ -10,7 +10,7 @@ PROVISIONED = {"gate": {"controllerName": "muster.dev/provisioning-request"}}
 
 def fragmented():
     """Each of two nodes is half used."""
-    world = World(preemption={"defragmentation": True})
+    world = World(preemption={"defragmentation": {}})
     for name in ("a", "filler", "b"):
         world.add(name, gpus=4)
     world.finish("filler")

@@ -114,7 +114,7 @@ class Books:
             )
         )
         if length := self.rules.history_length:
-            brief = "" if action in _SELF_EXPLAINING else (f"{check}: {message}" if check else message)
+            brief = "" if action in _SELF_EXPLAINING else ": ".join(filter(None, (check, message)))
             brief = brief[:_HISTORY_MESSAGE_LENGTH]
             entry = HistoryEntry(
                 Time(now), action, reason, status.attempt, brief, actor, flavors, quota_version, versions

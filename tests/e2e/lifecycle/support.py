@@ -28,6 +28,18 @@ def check_of(cluster, job):
     return cluster.workload(job)["status"]["admissionChecks"][0]
 
 
+def wait_attempt(cluster, job, attempt, count):
+    """Until that many pods run, all of that attempt. Returns their nodes by name."""
+
+    def check():
+        attempts = [pod["metadata"]["annotations"]["muster.dev/attempt"] for pod in cluster.pods(job)]
+        running = cluster.running(job)
+        assert (attempts, len(running)) == ([str(attempt)] * count, count)
+        return running
+
+    return cluster.wait(check, f"{count} pods of attempt {attempt} of {job}")
+
+
 def wait_inactive(cluster, job):
     cluster.wait(lambda: cluster.workload(job)["spec"]["active"] is False, f"{job} to be deactivated")
 

@@ -1,7 +1,15 @@
 """An outside controller's results, and the audit trail that they leave."""
 
-from tests.e2e.admission.steps import set_active, wait_attempt, wait_reason
-from tests.e2e.lifecycle.support import FRAGILE, add_check, audit, check_of, wait_inactive, write_check
+from tests.e2e.admission.steps import set_active, wait_reason
+from tests.e2e.lifecycle.support import (
+    FRAGILE,
+    add_check,
+    audit,
+    check_of,
+    wait_attempt,
+    wait_inactive,
+    write_check,
+)
 from tests.harness.builders import job
 
 

@@ -1,8 +1,8 @@
 """Dead nodes, `muster release`, and work that must not run twice."""
 
 from kube import keys
-from tests.e2e.admission.steps import set_active, wait_attempt, wait_reason
-from tests.e2e.lifecycle.support import FRAGILE, audit, wait_inactive
+from tests.e2e.admission.steps import set_active, wait_reason
+from tests.e2e.lifecycle.support import FRAGILE, audit, wait_attempt, wait_inactive
 from tests.harness.builders import job
 
 
