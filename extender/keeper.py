@@ -8,7 +8,8 @@ from extender import metrics, pod_writes
 from extender.binding import Binder
 from extender.core import actions, repair, solving, verbs
 from extender.core.actions import Action, Review
-from extender.core.ledger import ROOM, Ledger
+from extender.core.capacity import ROOM
+from extender.core.ledger import Ledger
 from extender.core.pods import GangKey
 from extender.core.review import review_gang
 from extender.core.state import NEVER, Crew, Hold

@@ -6,7 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from extender.core.ledger import Ledger, is_news
+from extender.core.ledger import Ledger
+from extender.core.members import is_news
 from extender.core.pods import Pod, pod_of
 from extender.core.state import Member
 from extender.settings import ExtenderSettings

@@ -7,36 +7,26 @@ places in one step, so the capacity is never counted twice and never free in bet
 from collections.abc import Callable, Collection, Iterable
 
 from extender.core import seating
-from extender.core.obstacles import obstacle
+from extender.core.capacity import ROOM, Capacity
+from extender.core.members import follow_status, in_rank_order, is_news, shape, start_over
 from extender.core.pods import VOICE, GangKey, Pod
 from extender.core.seating import Volumes, no_volumes
-from extender.core.state import Approach, Crew, Hold, Member, Seat
-from placement.cluster import Cluster
-from placement.model import Gang, Node, Resident
+from extender.core.state import Crew, Hold, Member, Seat
+from placement.model import Gang, Node
 from placement.outcome import Plan
 
-ROOM = GangKey("", "", "room")
-"""Reported like a changed gang whenever something that waits for capacity might fit now."""
-EXCLUSION_SECONDS = 60.0
 
-
-class Ledger:
+class Ledger(Capacity):
     def __init__(self, changed: Callable[[GangKey], None] = lambda key: None, volumes: Volumes = no_volumes):
-        self.cluster = Cluster()
+        super().__init__(changed)
         self.volumes = volumes
         self.crews: dict[GangKey, Crew] = {}
         self.members: dict[str, Member] = {}
         """By UID: the pods of gangs, and other pods from their first filter call until they are bound."""
-        self.seats_on: dict[str, list[Seat]] = {}
-        self.contested: dict[str, int] = {}
-        """Nodes with capacity taken that kube-scheduler cannot see, and how many seats take it."""
-        self.openings = 0
-        """Rises whenever something that did not fit might fit now."""
-        self.attracted: set[GangKey] = set()
-        """Waiting gangs with pod affinity or spread, for which a new pod is an opening too."""
         self.turned_away: dict[str, Collection[str]] = {}
         """By UID: the reserved nodes that alone keep a pod outside gangs waiting."""
-        self.changed = changed
+        self.passed_at = 0.0
+        """When any member last passed filter, which shows that kube-scheduler is busy."""
         self.loading = False
         """While the API is listed, a gang's pods stay out of the cluster, to enter it once, seated."""
 
@@ -44,10 +34,6 @@ class Ledger:
         if key not in self.crews:
             self.crews[key] = Crew(key)
         return self.crews[key]
-
-    def opened(self) -> None:
-        self.openings += 1
-        self.changed(ROOM)
 
     # Nodes
 
@@ -120,10 +106,10 @@ class Ledger:
         if pod.pending is None:
             member.approach, member.assumed = None, ""
         else:
-            _follow(member, None if new else before, now)
+            follow_status(member, None if new else before, now)
         if pod.gang:
             crew = self.crews[pod.gang]
-            if new or _shape(before) != _shape(pod):
+            if new or shape(before) != shape(pod):
                 crew.roster += 1
                 crew.joined_at = now if member.waiting else crew.joined_at
             if crew.hold and pod.end == "Refused" and (new or not before.end):
@@ -186,25 +172,6 @@ class Ledger:
             self._stand(seat)
         self._lodge(pod, member.node, hold.ref.uid if hold else "")
 
-    def _lodge(self, pod: Pod, node: str, owner: str = "") -> None:
-        if not node:
-            self._evict(pod.uid)
-            return
-        before, resident = self.cluster.residents.get(pod.uid), pod.resident(node, owner)
-        if before != resident:
-            self.cluster.add(resident)
-            self._judge(node)
-            if before and before.node != node:
-                self._judge(before.node)
-            if self.attracted or _may_free(before, resident):
-                self.opened()
-
-    def _evict(self, uid: str) -> None:
-        if resident := self.cluster.residents.get(uid):
-            self.cluster.remove(uid)
-            self._judge(resident.node)
-            self.opened()
-
     # Seats
 
     def _seat(self, crew: Crew, member: Member) -> None:
@@ -242,7 +209,7 @@ class Ledger:
         if seat:
             seat.member = None
             seat.hold.empty[seat.role.name][seat.rank] = seat
-            _start_over(member)
+            start_over(member)
         return seat
 
     def fill(self, crew: Crew) -> None:
@@ -250,44 +217,6 @@ class Ledger:
         if crew.hold and any(crew.hold.empty.values()):
             for member in sorted(crew.unseated.values(), key=in_rank_order):
                 self._seat(crew, member)
-
-    def _stand(self, seat: Seat) -> None:
-        if not seat.standing:
-            hold, role = seat.hold, seat.role
-            seat.standing = f"{hold.ref.reservation_name}/{role.name}/{seat.rank}"
-            self.cluster.add(
-                role.resident(seat.standing, seat.node, hold.ref.namespace, hold.ref.uid, seat.rank)
-            )
-            self.contested[seat.node] = self.contested.get(seat.node, 0) + 1
-
-    def _withdraw(self, seat: Seat) -> None:
-        if seat.standing:
-            self.cluster.remove(seat.standing)
-            seat.standing = seat.obstacle = ""
-            self.contested[seat.node] -= 1
-            if not self.contested[seat.node]:
-                del self.contested[seat.node]
-
-    def _judge(self, node: str) -> None:
-        if node in self.contested:
-            seats = self.seats_on[node]
-            for seat in seats:
-                if seat.standing and seat.obstacle != (found := obstacle(self.cluster, seat, seats)):
-                    seat.obstacle = found
-                    self.changed(seat.hold.key)
-
-    def _judge_all(self, nodes: Iterable[str]) -> None:
-        for node in set(nodes):
-            self._judge(node)
-
-    def refuse(self, hold: Hold, role: str, node: str, now: float) -> None:
-        hold.refused.add((role, node))
-        hold.refused_until = now + EXCLUSION_SECONDS
-        self._judge(node)
-
-    def pardon(self, hold: Hold) -> None:
-        refused, hold.refused = hold.refused, set()
-        self._judge_all(node for _, node in refused)
 
     # Holds
 
@@ -364,45 +293,3 @@ class Ledger:
                 del self.seats_on[seat.node]
             nodes.append(seat.node)
         return nodes
-
-
-def in_rank_order(member: Member) -> tuple[int, int, str]:
-    pod = member.pod
-    return pod.rank or 0, len(pod.name), pod.name
-
-
-def _follow(member: Member, before: Pod | None, now: float) -> None:
-    """Note what an unbound pod's own status says about its way through kube-scheduler."""
-    pending = member.pod.pending
-    assert pending is not None
-    approach = member.approach = member.approach or Approach()
-    known = before.pending.rejection if before and before.pending else ""
-    if VOICE in pending.rejection:
-        if before is None:
-            approach.told = pending.rejection  # By an earlier leader, who cannot wake it any more.
-    elif pending.rejection and pending.rejection != known and not approach.calling:
-        approach.passed, approach.refused_at = "", approach.refused_at or now
-
-
-def _start_over(member: Member) -> None:
-    if approach := member.approach:
-        approach.due_since, approach.passed, approach.nudged = None, "", False
-
-
-def is_news(member: Member, version: str) -> bool:
-    """Whether an unbound version of the pod is later than the known one. resourceVersions are numbers."""
-    known = member.pod.pending
-    return known is not None and (len(version), version) > (len(known.version), known.version)
-
-
-def _shape(pod: Pod) -> object:
-    pending = pod.pending
-    return pending and (pod.requests, pod.terminating, pending.constraints, pending.held_back)
-
-
-def _may_free(before: Resident | None, after: Resident) -> bool:
-    return before is not None and (before.node, before.requests, before.labels) != (
-        after.node,
-        after.requests,
-        after.labels,
-    )

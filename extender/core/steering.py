@@ -115,7 +115,7 @@ def _usher(ledger: Ledger, seat: Seat, gathered: bool, settings: ExtenderSetting
     ):
         approach.told, approach.nudged = "", True
         review.actions.append(Nudge(member, "" if narrowed else seat.node))
-    if review.due(_refusal_time(seat.hold, approach, settings)):
+    if review.due(_refusal_time(ledger, seat.hold, approach, settings)):
         approach.refused_at = review.now if is_parked(member) else None
         said = pending.rejection if is_parked(member) else "it did not offer the node"
         review.actions.append(
@@ -126,13 +126,14 @@ def _usher(ledger: Ledger, seat: Seat, gathered: bool, settings: ExtenderSetting
         ledger.refuse(seat.hold, seat.role.name, seat.node, review.now)
 
 
-def _refusal_time(hold: Hold, approach: Approach, settings: ExtenderSettings) -> float:
+def _refusal_time(ledger: Ledger, hold: Hold, approach: Approach, settings: ExtenderSettings) -> float:
     """A refusal counts once it has lasted while no sibling got through: their order may be the cause."""
     if approach.refused_at is None or approach.due_since is None:
         return float("inf")
     stale = approach.refused_at < approach.due_since - 1
     since = max(approach.refused_at, approach.due_since + _LONGEST_BACKOFF * stale, hold.progress_at)
-    return since + settings.refusal_seconds
+    # A busy kube-scheduler may not have got round to trying the pod again.
+    return max(since, min(ledger.passed_at, since + _LONGEST_BACKOFF)) + settings.refusal_seconds
 
 
 def _open_barrier(

@@ -41,7 +41,7 @@ def filter_nodes(ledger: Ledger, member: Member, offered: Sequence[str], now: fl
             ledger.give(other, member)
         if member.seat.node in offered:
             if approach.passed != member.seat.node:
-                member.seat.hold.progress_at = now
+                member.seat.hold.progress_at = ledger.passed_at = now
             approach.passed, approach.told, approach.refused_at = member.seat.node, "", None
             return Filtered([member.seat.node], {})
         text = _NOT_OFFERED

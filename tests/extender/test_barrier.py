@@ -149,6 +149,20 @@ def test_a_node_that_is_merely_not_sampled_is_nominated_and_never_given_up():
     assert world.bound() == {"p0": "r1-n1"} and not hold.refused
 
 
+@pytest.mark.parametrize(("busy", "seconds"), [(False, 3), (True, 13)])
+def test_a_lasting_refusal_moves_the_place_but_a_busy_scheduler_gets_longer(busy, seconds):
+    world = World(per_rack=3)
+    hold = world.reserve(1)
+    world.add_queued("p0")
+    world.review()
+    world.offer("p0", ["r1-n3"])
+    for _ in range(seconds):
+        assert hold.plan.nodes["main"] == ("r1-n1",)
+        world.ledger.passed_at = world.now * busy
+        world.run(1, schedule=False)
+    assert hold.refused == {("main", "r1-n1")} and hold.plan.nodes["main"] != ("r1-n1",)
+
+
 def test_an_open_call_is_turned_away_when_its_node_is_cordoned():
     world = World(per_rack=3)
     hold = world.reserve(2)

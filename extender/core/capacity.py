@@ -1,0 +1,95 @@
+"""The capacity side of the ledger: what stands on each node, and what that means for the seats there."""
+
+from collections.abc import Callable, Iterable
+
+from extender.core.obstacles import obstacle
+from extender.core.pods import GangKey, Pod
+from extender.core.state import Hold, Seat
+from placement.cluster import Cluster
+from placement.model import Resident
+
+ROOM = GangKey("", "", "room")
+"""Reported like a changed gang whenever something that waits for capacity might fit now."""
+EXCLUSION_SECONDS = 60.0
+
+
+class Capacity:
+    def __init__(self, changed: Callable[[GangKey], None]) -> None:
+        self.cluster = Cluster()
+        self.changed = changed
+        self.seats_on: dict[str, list[Seat]] = {}
+        self.contested: dict[str, int] = {}
+        """Nodes with capacity taken that kube-scheduler cannot see, and how many seats take it."""
+        self.openings = 0
+        """Rises whenever something that did not fit might fit now."""
+        self.attracted: set[GangKey] = set()
+        """Waiting gangs with pod affinity or spread, for which a new pod is an opening too."""
+
+    def opened(self) -> None:
+        self.openings += 1
+        self.changed(ROOM)
+
+    def _lodge(self, pod: Pod, node: str, owner: str = "") -> None:
+        if not node:
+            self._evict(pod.uid)
+            return
+        before, resident = self.cluster.residents.get(pod.uid), pod.resident(node, owner)
+        if before != resident:
+            self.cluster.add(resident)
+            self._judge(node)
+            if before and before.node != node:
+                self._judge(before.node)
+            if self.attracted or _may_free(before, resident):
+                self.opened()
+
+    def _evict(self, uid: str) -> None:
+        if resident := self.cluster.residents.get(uid):
+            self.cluster.remove(uid)
+            self._judge(resident.node)
+            self.opened()
+
+    def _stand(self, seat: Seat) -> None:
+        if not seat.standing:
+            hold, role = seat.hold, seat.role
+            seat.standing = f"{hold.ref.reservation_name}/{role.name}/{seat.rank}"
+            self.cluster.add(
+                role.resident(seat.standing, seat.node, hold.ref.namespace, hold.ref.uid, seat.rank)
+            )
+            self.contested[seat.node] = self.contested.get(seat.node, 0) + 1
+
+    def _withdraw(self, seat: Seat) -> None:
+        if seat.standing:
+            self.cluster.remove(seat.standing)
+            seat.standing = seat.obstacle = ""
+            self.contested[seat.node] -= 1
+            if not self.contested[seat.node]:
+                del self.contested[seat.node]
+
+    def _judge(self, node: str) -> None:
+        if node in self.contested:
+            seats = self.seats_on[node]
+            for seat in seats:
+                if seat.standing and seat.obstacle != (found := obstacle(self.cluster, seat, seats)):
+                    seat.obstacle = found
+                    self.changed(seat.hold.key)
+
+    def _judge_all(self, nodes: Iterable[str]) -> None:
+        for node in set(nodes):
+            self._judge(node)
+
+    def refuse(self, hold: Hold, role: str, node: str, now: float) -> None:
+        hold.refused.add((role, node))
+        hold.refused_until = now + EXCLUSION_SECONDS
+        self._judge(node)
+
+    def pardon(self, hold: Hold) -> None:
+        refused, hold.refused = hold.refused, set()
+        self._judge_all(node for _, node in refused)
+
+
+def _may_free(before: Resident | None, after: Resident) -> bool:
+    return before is not None and (before.node, before.requests, before.labels) != (
+        after.node,
+        after.requests,
+        after.labels,
+    )
