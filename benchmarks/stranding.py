@@ -3,13 +3,14 @@
 python -m benchmarks.stranding NODES.csv PODS.csv
 
 The files are the node and pod lists of Alibaba's cluster-trace-gpu-v2023. GPU shares are rounded up,
-no pod ever leaves, and a pod that does not fit is dropped.
+no pod ever leaves, and a pod that does not fit is dropped. The trace has no racks, so they are made up.
 """
 
 import argparse
 import csv
 import random
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -62,15 +63,18 @@ def idle_with_heuristic(
     return int(free[:, 0].sum())
 
 
-def idle_with_muster(nodes: list[Size], pods: list[Size]) -> int:
+def idle_with_muster(nodes: list[Size], pods: list[Size], rack_size: int) -> int:
     def resources(size: Size) -> dict[str, int]:
         return {GPU: size[0], "cpu": size[1], "memory": size[2] * 2**20}
 
-    cluster = Cluster()
+    cluster, kinds = Cluster(), Counter[Size]()
+    levels = ("rack",) if rack_size else ()
     for number, size in enumerate(nodes):
-        cluster.set_node(Node(f"node-{number:04}", {**resources(size), "pods": 110}))
+        labels = dict.fromkeys(levels, f"{size}-{kinds[size] // rack_size}")
+        kinds[size] += 1
+        cluster.set_node(Node(f"node-{number:04}", {**resources(size), "pods": 110}, labels))
     for number, size in enumerate(pods):
-        outcome = plan(cluster, Gang((Role("pod", 1, resources(size)),)))
+        outcome = plan(cluster, Gang((Role("pod", 1, resources(size)),), levels=levels))
         if isinstance(outcome, Placed):
             cluster.add(Resident(str(number), outcome.plan.nodes["pod"][0], resources(size)))
     return sum(cluster.free(name)[GPU] for name in cluster.nodes)
@@ -83,6 +87,7 @@ def main() -> None:
     parser.add_argument("nodes", type=Path)
     parser.add_argument("pods", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--rack-size", type=int, default=16, help="like nodes in a rack; 0 for no racks")
     options = parser.parse_args()
     nodes, pods = read(options.nodes, "gpu"), read(options.pods, "num_gpu")
     total = sum(size[0] for size in nodes)
@@ -93,7 +98,7 @@ def main() -> None:
         idle = [
             idle_with_heuristic(nodes, each, BASELINES[name])
             if name in BASELINES
-            else idle_with_muster(nodes, each)
+            else idle_with_muster(nodes, each, options.rack_size)
             for each in orders
         ]
         allocated = 1 - sum(idle) / len(idle) / total

@@ -54,6 +54,6 @@ def best_node(problem: Problem, rows: Ints, counts: Sequence[int]) -> int:
     tree, land = problem.tree, problem.landscape
     taken = (sum(map(mul, amounts, counts)) for amounts in zip(*problem.shape.footprint, strict=True))
     racks = tree.ids[tree.rack][rows]
-    tightness = land.cpu[rows], land.rack_room(tree)[racks], land.accelerators[rows]
+    tightness = land.rack_room(tree)[racks], land.cpu[rows], land.accelerators[rows]
     harm = land.stranded(rows, *taken) - land.stranded(rows), land.empty[rows], problem.empty_racks[racks]
     return int(rows[np.lexsort((*tightness, *harm))[0]])

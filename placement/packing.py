@@ -30,7 +30,7 @@ def scores(
     racks = domains.ids[domains.rack][rows]
     empty, empty_rack = land.empty[rows], land.empty_racks(domains, accelerators > 0)[racks]
     stranding = land.stranded(rows, *taken) - land.stranded(rows)
-    tightness = land.cpu[rows], land.rack_room(domains)[racks], land.accelerators[rows]
+    tightness = land.rack_room(domains)[racks], land.cpu[rows], land.accelerators[rows]
     keys = np.array([*tightness, stranding, empty, empty_rack])
     order = np.lexsort(keys)
     rank = np.zeros(len(rows), np.int64)
