@@ -1,7 +1,6 @@
 """Makes each decision known: in the audit log, the process log, the metrics and the job's Events."""
 
 import logging
-from collections.abc import Callable
 
 from admission import metrics
 from admission.audit import AuditLog
@@ -17,7 +16,6 @@ _NO_EVENT = frozenset({"QuotaReserved", "PodsReady", "Finished", "QuotaReturned"
 
 class Announcer:
     def __init__(self, audit: AuditLog, events: EventRecorder) -> None:
-        self.listeners: list[Callable[[Decision], None]] = []
         self._audit, self._events = audit, events
 
     def announce(self, decision: Decision, entry: Entry | None) -> None:
@@ -44,8 +42,6 @@ class Announcer:
                 decision.message if reason == decision.reason else f"{decision.reason}: {decision.message}"
             )
             self._events.record(_subject(entry), reason, message, warning=decision.warning)
-        for listener in self.listeners:
-            listener(decision)
 
 
 def _subject(entry: Entry) -> Subject:

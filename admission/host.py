@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from admission.policy.config import Blackout, Config
-from admission.policy.effects import Decision
 from admission.policy.entry import Entry
 from admission.policy.facts import CheckResult
 from kube.client import Client
+from kube.discovery import Discovery
 from kube.events import EventRecorder
 from placement.model import Node
 from placement.protocol import Answer, Probe
@@ -19,6 +19,9 @@ class Host(Protocol):
 
     @property
     def events(self) -> EventRecorder: ...
+
+    @property
+    def discovery(self) -> Discovery: ...
 
     @property
     def namespace(self) -> str:
@@ -40,8 +43,6 @@ class Host(Protocol):
     def on_config(self, listener: Callable[[], None]) -> None: ...
 
     def on_nodes(self, listener: Callable[[], None]) -> None: ...
-
-    def on_decision(self, listener: Callable[[Decision], None]) -> None: ...
 
     def report_check(self, uid: str, result: CheckResult) -> bool:
         """False if the result was a duplicate or came too late."""

@@ -24,10 +24,9 @@ from admission.policy.engine import Engine
 from admission.policy.entry import Entry
 from admission.policy.facts import CheckResult
 from admission.publisher import Publisher
+from admission.reservations import Reservations
 from admission.settings import AdmissionSettings
 from admission.workloads import Workloads
-from kube.api.meta import decode
-from kube.api.reservation import Reservation
 from kube.api.workload import Workload
 from kube.client import Client
 from kube.discovery import Discovery
@@ -64,12 +63,13 @@ class Term:
     def __init__(self, services: Services) -> None:
         client, events, settings = services.client, services.events, services.settings
         self.client, self.events, self.namespace = client, events, services.namespace
-        self._services = services
+        self.discovery, self._services = services.discovery, services
         self._engine = Engine(settings.lifecycle, settings.scheduling, services.leadership.epoch)
         self._driver = driver = Driver(self._engine, services.extender, services.leadership, self._carry_out)
         self._announcer = Announcer(services.audit, events)
         self._capacity = CapacityNews(driver)
         self._nodes = Nodes(client, driver, settings.lifecycle.quarantine_conditions)
+        self._reservations = Reservations(client, driver, self._capacity)
         self._config_changed = asyncio.Event()
         self._config = ConfigWatch(client, events, self._config_changed.set)
         self._publisher = Publisher(client, driver, self._config, settings.queue_status_seconds)
@@ -131,14 +131,7 @@ class Term:
         self._configure()
         pods = Informer(self.client, PODS, _pod_of, self._pod_seen)
         await fill(self._workloads.informer, self._nodes.informer, pods)
-        await fill(
-            Informer(
-                self.client,
-                Reservation.resource,
-                lambda raw: decode(raw, Reservation),
-                self._reservation_seen,
-            )
-        )
+        await fill(self._reservations.informer)
         # A kind that cannot be listed, for want of RBAC or a conversion webhook, must not stop the others.
         await asyncio.wait(following, timeout=_SOURCE_SECONDS)
         self._registry.start()
@@ -203,17 +196,6 @@ class Term:
         elif before and before.node and not before.ended and (after is None or after.ended):
             self._capacity.changed(policy_knows=True)
 
-    def _reservation_seen(self, key: str, old: Reservation | None, new: Reservation | None) -> None:
-        reservation = new or old
-        assert reservation is not None
-        spec = reservation.spec
-        if spec.gang_kind == "Workload":
-            self._driver.tell(
-                lambda now: self._engine.report_reservation(spec.gang_uid, spec.attempt, new, now)
-            )
-        if new is None or (old and old.spec.plan != spec.plan):
-            self._capacity.changed(policy_knows=spec.gang_kind == "Workload")
-
     @property
     def config(self) -> Config:
         return self._engine.config
@@ -234,9 +216,6 @@ class Term:
 
     def on_nodes(self, listener: Callable[[], None]) -> None:
         self._nodes.on_change.append(listener)
-
-    def on_decision(self, listener: Callable[[Decision], None]) -> None:
-        self._announcer.listeners.append(listener)
 
     def report_check(self, uid: str, result: CheckResult) -> bool:
         accepted: list[bool] = []

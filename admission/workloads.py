@@ -10,7 +10,7 @@ from admission.policy.effects import Draft
 from admission.workqueue import WorkQueue
 from kube import keys
 from kube.api.meta import Time, decode, encode, is_true
-from kube.api.workload import FINISHED, Workload, WorkloadSpec
+from kube.api.workload import FINISHED, REQUEUED, Workload, WorkloadSpec, WorkloadStatus
 from kube.client import ApiError, Client
 from kube.informer import Informer
 from kube.lease import Leadership
@@ -30,7 +30,7 @@ class Workloads:
         on_gone: Callable[[Workload], None],
     ) -> None:
         self.by_uid: dict[str, Workload] = {}
-        """As last seen in the API."""
+        """As last seen in the API, with only the status that the job controller reads."""
         self.vanished: set[str] = set()
         """Deleted from the API, and kept here until their pods are gone."""
         self.informer = Informer(client, Workload.resource, self.take, self._seen)
@@ -54,8 +54,8 @@ class Workloads:
 
     def forget(self, uid: str) -> None:
         self.vanished.discard(uid)
-        self._on_gone(self.by_uid.pop(uid))
         self._driver.tell(lambda now: self._engine.forget(uid, now))
+        self._on_gone(self.by_uid.pop(uid))
 
     async def edit(self, workload: Workload, spec: WorkloadSpec, annotations: Labels) -> None:
         """Conditional on the version that was seen."""
@@ -73,12 +73,23 @@ class Workloads:
 
     def _is_news(self, raw: Json) -> bool:
         known = self.by_uid.get(raw["metadata"]["uid"])
+        if raw["metadata"]["uid"] in self.vanished:
+            return False
         return known is None or int(raw["metadata"]["resourceVersion"]) > int(known.metadata.resource_version)
+
+    def _remember(self, workload: Workload) -> None:
+        """The engine has the whole status, so little of it is kept twice."""
+        known, status = self.by_uid.get(workload.metadata.uid), workload.status
+        if known and known.spec == workload.spec:
+            workload.spec = known.spec
+        conditions = [condition for condition in status.conditions if condition.type in (FINISHED, REQUEUED)]
+        slim = WorkloadStatus(conditions, status.attempt, status.admission)
+        self.by_uid[workload.metadata.uid] = Workload(workload.metadata, workload.spec, slim)
 
     def _observe(self, workload: Workload) -> None:
         metadata = workload.metadata
         first_sight = metadata.uid not in self.by_uid
-        self.by_uid[metadata.uid] = workload
+        self._remember(workload)
         self._driver.tell(lambda now: self._engine.observe(workload, now))
         self._on_change(workload)
         # Whoever stored its end may have stopped before it let go of the finalizer.
@@ -91,28 +102,39 @@ class Workloads:
             self._vanish(old)
 
     def _vanish(self, uid: str) -> None:
-        if (workload := self.by_uid.get(uid)) and uid not in self.vanished:
-            self.vanished.add(uid)
-            deleted_at = workload.metadata.deletion_timestamp or Time(time.time())
-            metadata = msgspec.structs.replace(
-                workload.metadata, deletion_timestamp=deleted_at, finalizers=[]
+        if uid not in self.by_uid or uid in self.vanished:
+            return
+        self.vanished.add(uid)
+        workload = self.by_uid[uid]
+        deleted_at = workload.metadata.deletion_timestamp or Time(time.time())
+        workload.metadata = msgspec.structs.replace(
+            workload.metadata, deletion_timestamp=deleted_at, finalizers=[]
+        )
+
+        def observe(now: float) -> None:
+            self._engine.observe(
+                msgspec.structs.replace(workload, status=self._engine.entries[uid].workload.status), now
             )
-            self._observe(msgspec.structs.replace(workload, metadata=metadata))
+
+        self._driver.tell(observe)
+        self.writes.add(uid)
+        self._on_change(workload)
 
     async def _store(self, uid: str) -> None:
-        while (workload := self.by_uid.get(uid)) and (draft := self._engine.draft(uid)):
-            if uid in self.vanished:
-                self._stored(draft, msgspec.structs.replace(workload, status=draft.status))
-                await self._driver.told()
+        if (workload := self.by_uid.get(uid)) is None or (draft := self._engine.draft(uid)) is None:
+            return
+        if uid in self.vanished:
+            self._stored(draft, msgspec.structs.replace(workload, status=draft.status))
+            await self._driver.told()
+            if uid in self.by_uid:
                 self._on_change(workload)
-                return
-            try:
-                await self._write(workload, draft)
-                return
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
-            await self._read_again(workload)
+            return
+        try:
+            await self._write(workload, draft)
+        except ApiError as error:
+            if error.status == 409:
+                await self._read_again(workload)
+            raise
 
     async def _write(self, before: Workload, draft: Draft) -> None:
         self._driver.fence()
@@ -136,9 +158,9 @@ class Workloads:
             }
             raw = await self._client.patch(Workload.resource, name, change, namespace)
         after = decode(raw, Workload)
-        if uid in self.by_uid and uid not in self.vanished and self._is_news(raw):
-            self.by_uid[uid] = after
-        if draft.status.admission or draft.status.claim:
+        if uid in self.by_uid and self._is_news(raw):
+            self._remember(after)
+        if (draft.status.admission or draft.status.claim) and not draft.done:
             await self._leadership.confirm()
         self._stored(draft, after)
         await self._driver.told()  # Or the next draft would rest on the version before this write.
@@ -164,11 +186,6 @@ class Workloads:
         metadata = workload.metadata
         raw = await self._client.find(Workload.resource, metadata.name, metadata.namespace)
         await self._leadership.confirm()
-        if raw is None or raw["metadata"]["uid"] != metadata.uid:
-            self._vanish(metadata.uid)
-        elif metadata.uid in self.by_uid and metadata.uid not in self.vanished:
-            self.by_uid[metadata.uid] = latest = (
-                decode(raw, Workload) if self._is_news(raw) else self.by_uid[metadata.uid]
-            )
-            self._observe(latest)
+        if raw and raw["metadata"]["uid"] == metadata.uid and metadata.uid in self.by_uid:
+            self.take(raw)
         await self._driver.told()

@@ -80,7 +80,7 @@ class WorkQueue(Generic[K]):
     def _retry(self, key: K, error: Exception) -> None:
         failures = self._failures[key] = self._failures.get(key, 0) + 1
         foreseen = isinstance(error, ApiError | ExtenderUnavailable)
-        passing = error.transient or error.status == 409 if isinstance(error, ApiError) else foreseen
+        passing = error.transient or error.status in (404, 409) if isinstance(error, ApiError) else foreseen
         if not foreseen or (failures.bit_count() == 1 and (failures > 1 or not passing)):
             details = {"work": self._name, "key": str(key), "failures": failures, "error": str(error)}
             log.warning("will try again", extra=details, exc_info=None if foreseen else error)

@@ -1,6 +1,7 @@
 """Jobs that are held back by a suspend field, as their kind's description has it."""
 
 import asyncio
+import zlib
 from collections.abc import Callable
 
 import msgspec
@@ -22,6 +23,8 @@ from kube.events import EventRecorder, Subject
 from kube.informer import Informer
 from kube.resources import Json, Resource
 
+_WINDOW_BITS = 11
+"""A larger window costs more to set up than a job takes to compress."""
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -31,19 +34,23 @@ class SuspendableJob(Struct, frozen=True):
     workload_name: str
     state: JobState
     packed: bytes
-    """The object as JSON, which is several times smaller than as dicts."""
+    """The object, compressed: it is seldom needed, and there may be tens of thousands."""
+    settled: bool
+    """It runs, and its size cannot change."""
 
     @property
     def pod_tracking_finalizer(self) -> str | None:
         return self.source.kind.pod_tracking_finalizer
 
     def describe(self) -> tuple[Json, list[JobRole]]:
-        original = restored(msgspec.json.decode(self.packed))
+        original = restored(self._unpack())
         return original, read_roles(self.source.kind, original)
 
     async def steer(self, run: Run | None) -> "SuspendableJob":
+        if run and run.reservation == self.state.reservation and self.settled:
+            return self
         source, kind = self.source, self.source.kind
-        raw = stored = msgspec.json.decode(self.packed)
+        raw = stored = self._unpack()
         release = release_of(raw)
         if is_suspended(kind, raw):
             if release and not self.state.active_pods:
@@ -55,6 +62,10 @@ class SuspendableJob(Struct, frozen=True):
         else:
             raw = await source.update(raw, suspended(kind, raw))
         return self if raw is stored else source.parse(raw) or self
+
+    def _unpack(self) -> Json:
+        raw: Json = msgspec.json.decode(zlib.decompress(self.packed, _WINDOW_BITS))
+        return raw
 
 
 class KindSource:
@@ -105,7 +116,10 @@ class KindSource:
             last_checkpoint=parse_time(annotations.get(keys.LAST_CHECKPOINT)),
         )
         name = workload_name(self.kind.kind, metadata["name"], metadata["uid"])
-        return SuspendableJob(self, self._subject(raw), name, state, msgspec.json.encode(raw))
+        packer = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=3)
+        packed = packer.compress(msgspec.json.encode(raw)) + packer.flush()
+        settled = not is_suspended(self.kind, raw) and keys.user_value(annotations, keys.ELASTIC_JOB) is None
+        return SuspendableJob(self, self._subject(raw), name, state, packed, settled)
 
     async def update(self, old: Json, new: Json) -> Json:
         """Returns the job as it is now: edited, or else changed by someone who came first.

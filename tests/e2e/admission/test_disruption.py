@@ -66,21 +66,22 @@ def test_an_elastic_job_grows_and_gives_a_pod_back_without_a_failure(cluster):
     assert not cluster.get("Job", "train")["status"].get("failed")
 
 
-def test_a_member_on_a_silent_node_is_replaced_only_once_it_has_certainly_stopped(cluster):
+def test_a_member_on_a_silent_node_is_replaced_after_the_grace_and_removed_once_it_has_stopped(cluster):
     cluster.add_nodes(per_rack=3)
     cluster.add_queue(lifecycle={"lostNodeGraceSeconds": 1})
     cluster.create(job("train", pods=2, gpus=8, queue="main", required=RACK))
     (lost, node), (stayer, _) = cluster.wait_running(2, job="train").items()
     cluster.set_ready(node, False)
     cluster.wait(lambda: cluster.get("Pod", lost)["metadata"]["deletionTimestamp"])
-    cluster.stays(lambda: list(cluster.running("train")) == [stayer], 0.5)
+    assert stayer in cluster.wait_running(2, job="train")
+    cluster.stays(lambda: cluster.find("Pod", lost), 0.5)
     cluster.patch(
         "Node",
         node,
         {"spec": {"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoSchedule"}]}},
     )
     cluster.wait(lambda: not cluster.find("Pod", lost))
-    assert stayer in cluster.wait_running(2, job="train")
+    assert not cluster.get("Job", "train")["status"].get("failed")
 
 
 def test_a_job_with_no_retries_restarts_whole_when_a_node_is_deleted(cluster):

@@ -127,6 +127,16 @@ def test_a_deleted_workload_stops_its_job_which_queues_again(cluster):
         assert cluster.workload("train")["metadata"]["uid"] != metadata["uid"]
 
 
+def test_a_workload_whose_kind_cannot_be_seen_waits_and_is_not_taken_for_abandoned(cluster):
+    cluster.add_nodes()
+    cluster.add_queue()
+    workload = muster_object("Workload", "unseen", queueName="main", podSets=[{"name": "main", "count": 1}])
+    owner = {"apiVersion": "example.org/v1", "kind": "Unseen", "name": "llm", "uid": "1"}
+    workload["metadata"] |= {"labels": {"muster.dev/job-uid": "1"}, "ownerReferences": [owner]}
+    cluster.create(workload)
+    wait_reason(cluster, "llm", "cannot list jobs of this kind")
+
+
 def test_the_examples_run(cluster):
     cluster.add_nodes(racks=2, per_rack=4, labels={MODEL: "H100"})
     examples = CONFIG / "examples"
