@@ -147,6 +147,8 @@ class Leadership:
             and lease["spec"] != (self._latest or {}).get("spec")
         ):
             return False  # The watch lags: the holder has renewed since.
+        if self._seconds_until_free(lease) > 0:
+            return False  # The watch showed a new holder or a renewal during the read.
         epoch = max(_epoch(lease) if lease else 0, self.epoch) + 1
         metadata: Json = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
         metadata.setdefault("annotations", {})[_ADDRESS] = self._address
