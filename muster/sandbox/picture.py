@@ -1,6 +1,7 @@
 """Draws the example jobs and the GPUs that they hold."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
@@ -28,11 +29,18 @@ def picture(gangs: Sequence[Gang], nodes: Sequence[Json]) -> RenderableType:
         asks = f"{gang.pods} pods x {gang.gpus_each} GPUs, {wish}"
         table.add_row(marks[gang.name], gang.name, gang.queue, asks, _result(gang, rack_of))
     reasons = [
-        Text.assemble("\n", marks[gang.name], (f"  {gang.name} waits: ", "bold"), gang.reason_to_wait)
+        Text.assemble(
+            "\n", marks[gang.name], (f"  {gang.name} waits: ", "bold"), _briefly(gang.reason_to_wait)
+        )
         for gang in gangs
         if gang.reason_to_wait
     ]
     return Group("", table, "", *_racks(gangs, marks, nodes), *reasons, "")
+
+
+def _briefly(reason: str) -> str:
+    """Calls racks what the picture calls them."""
+    return re.sub(rf"({ZONE}=[\w-]+, )?{RACK}=", "", reason).replace(RACK, "rack")
 
 
 def _result(gang: Gang, rack_of: dict[str, str]) -> Text:

@@ -117,7 +117,7 @@ class Sandbox:
             wait(lambda: not is_running(pid), f"{name} to exit", report=self.log_tails)
             yield
         finally:
-            hold.unlink()
+            hold.unlink(missing_ok=True)
             wait(lambda: self.pid(name) != pid, f"{name} to start again")
             self.wait_ready(name)
 
