@@ -106,10 +106,14 @@ class Client:
         *,
         subresource: str = "",
         kind: PatchKind = "merge",
+        dry_run: bool = False,
     ) -> Json:
         """Conditional, if the patch carries metadata.resourceVersion or metadata.uid."""
         path = resource.path(namespace, name, subresource)
-        return await self.request("PATCH", path, body, content_type=f"application/{kind}-patch+json")
+        query = {"dryRun": "All" if dry_run else ""}
+        return await self.request(
+            "PATCH", path, body, query=query, content_type=f"application/{kind}-patch+json"
+        )
 
     async def apply(self, resource: Resource, body: Json, subresource: str = "") -> Json:
         """Server-side apply. Unknown fields are refused."""

@@ -16,7 +16,9 @@ from kube.api.meta import (
     keyed_by,
     muster_resource,
 )
-from placement.constraints import Labels, Taint, Toleration
+from placement.constraints import Taint, Toleration
+
+LabelValue = Annotated[str, Meta(max_length=63, pattern=r"^([A-Za-z0-9]([-\w.]*[A-Za-z0-9])?)?$")]
 
 
 class LargeJobPool(Part):
@@ -31,7 +33,7 @@ class LargeJobPool(Part):
 
 
 class ResourceFlavorSpec(Part):
-    node_labels: Annotated[Labels, Meta(max_length=8)] = {}
+    node_labels: Annotated[dict[str, LabelValue], Meta(max_length=8)] = {}
     """Labels that the flavor's nodes carry. They are added to the node selector of admitted pods."""
     node_taints: Annotated[list[Taint], Meta(max_length=8)] = []
     """Taints that a job must tolerate to get this flavor."""
@@ -58,7 +60,8 @@ class ResourceFlavorSpec(Part):
             "each of tolerations needs the operator Equal and a key, or Exists and no value",
         ),
         Rule(
-            "!has(oldSelf.topologyName) || has(self.topologyName) && self.topologyName == oldSelf.topologyName",
+            "!has(oldSelf.topologyName) || has(self.topologyName)"
+            " && self.topologyName == oldSelf.topologyName",
             "topologyName is immutable",
         ),
     )

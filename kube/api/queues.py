@@ -25,6 +25,12 @@ from placement.constraints import LabelSelector
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 
 _SET = Meta(extra_json_schema={"x-kubernetes-list-type": "set"})
+_SELECTOR_RULE = {
+    "rule": "!has(self.matchExpressions) || self.matchExpressions.all(e, has(e.values) && size(e.values) > 0"
+    " ? e.operator in ['In', 'NotIn'] : e.operator in ['Exists', 'DoesNotExist'])",
+    "message": "each of matchExpressions needs In or NotIn with values, or Exists or DoesNotExist without",
+}
+_VALID_SELECTOR = Meta(extra_json_schema={"x-kubernetes-validations": [_SELECTOR_RULE]})
 
 
 def _limits_need(field_name: str) -> Rule:
@@ -178,7 +184,7 @@ class QueueLifecycle(Part):
 class ClusterQueueSpec(Part):
     resource_groups: ResourceGroups = []
     cohort_name: Name | None = None
-    namespace_selector: LabelSelector | None = None
+    namespace_selector: Annotated[LabelSelector, _VALID_SELECTOR] | None = None
     """The namespaces that may use this queue. Unset matches none; {} matches all."""
     queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
     flavor_fungibility: FlavorFungibility = field(default_factory=FlavorFungibility)

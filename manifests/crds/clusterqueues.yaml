@@ -166,6 +166,12 @@ spec:
                           type: array
                           items:
                             type: string
+                x-kubernetes-validations:
+                - rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    has(e.values) && size(e.values) > 0 ? e.operator in [''In'', ''NotIn'']
+                    : e.operator in [''Exists'', ''DoesNotExist''])'
+                  message: each of matchExpressions needs In or NotIn with values,
+                    or Exists or DoesNotExist without
               queueingStrategy:
                 type: string
                 enum:

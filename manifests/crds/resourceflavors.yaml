@@ -50,6 +50,8 @@ spec:
                 type: object
                 additionalProperties:
                   type: string
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-\w.]*[A-Za-z0-9])?)?$
                 maxProperties: 8
                 description: Labels that the flavor's nodes carry. They are added
                   to the node selector of admitted pods.

@@ -51,7 +51,7 @@ def _groups(quota, resource):
 
 
 def queue(name, quota, cohort=None, weight=1, resource=GPU, **spec):
-    """It gets a LocalQueue of the same name. `quota` is of the flavor "any", by flavor, or a list of groups."""
+    """It gets a LocalQueue of its name. `quota` is of the flavor "any", by flavor, or a list of groups."""
     spec = {"namespaceSelector": {}, "resourceGroups": _groups(quota, resource), "cohortName": cohort, **spec}
     return _object(ClusterQueue, name, spec | {"fairSharing": {"weight": weight}})
 

@@ -12,7 +12,6 @@ from admission.policy.scheduling.records import ChoiceRecord
 from admission.policy.scheduling.shapes import Counts
 from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue
-from admission.policy.scheduling.vetting import vet
 from admission.policy.scheduling.waiting import CLUSTER_CHANGED, Line
 from admission.policy.verdicts import Grant, Reject, SetClaim, Wait
 from placement.outcome import NoFit
@@ -20,15 +19,13 @@ from placement.outcome import NoFit
 
 def take_turn(state: State, line: Line, now: float) -> Steps[None]:
     job, queue, parking = line.jobs[0], line.queue, Parking()
-    verdict: Wait | Reject | None
     if job.charge:
         if queue and not queue.problem:
             yield from _find_provisioned_nodes(state, job, queue, parking, now)
         if line.jobs:
             state.room.park(line, parking.gates, parking.signals, parking.alarm)
         return
-    verdict = None if line.vetted else vet(state, line)
-    line.vetted = competes = verdict is None
+    verdict, competes = line.refusal, False
     if verdict is None:
         assert queue
         verdict = yield from _compete(state, line, queue, parking, now)
@@ -38,10 +35,7 @@ def take_turn(state: State, line: Line, now: float) -> Steps[None]:
                 state.room.wake(line)
             return
         competes = isinstance(verdict, Wait)
-    if line.competes and not competes and queue:
-        state.room.signal(("turn", queue))
-        state.loans_due = min(state.loans_due, now if queue.spec.loan_term_seconds else state.loans_due)
-    line.competes = competes
+    state.set_competing(line, competes, now)
     claims.note_blocked(state, line, parking, now)
     state.room.park(line, parking.gates, parking.signals, parking.alarm)
     yield from explain.tell(line, verdict, state.room.untold, now)

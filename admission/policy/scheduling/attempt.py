@@ -11,7 +11,7 @@ from admission.policy.scheduling.misses import Miss
 from admission.policy.scheduling.options import Option, checks_on
 from admission.policy.scheduling.quota import Shortage, Usage
 from admission.policy.scheduling.records import ChoiceRecord, describe_choice, ledgers
-from admission.policy.scheduling.restrictions import restrictions_on
+from admission.policy.scheduling.restrictions import Restrictions, restrictions_on
 from admission.policy.scheduling.shapes import Counts
 from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue
@@ -41,11 +41,18 @@ class Parking:
 
 class Attempt:
     def __init__(
-        self, state: State, job: Job, queue: Queue, options: list[Option], parking: Parking, now: float
+        self,
+        state: State,
+        job: Job,
+        queue: Queue,
+        options: list[Option],
+        parking: Parking,
+        now: float,
+        restrictions: Restrictions | None = None,
     ) -> None:
         self.state, self.job, self.queue, self.options = state, job, queue, options
         self.parking, self.now = parking, now
-        self.restrictions = restrictions_on(state, job, queue, now)
+        self.restrictions = restrictions or restrictions_on(state, job, queue, now)
         self.slots = list(dict.fromkeys(slot for option in options for slot in option.full))
         self.allowance = loans.allowance_for(job, queue, self.slots, self.restrictions)
         self.misses: dict[Option, Miss] = {}

@@ -1,24 +1,23 @@
 """Gathers room for gangs that have waited long, so that a stream of small jobs cannot starve them."""
 
 import math
+from collections.abc import Collection
 
-from admission.policy.scheduling import order
+from admission.policy.scheduling import clearing, order
 from admission.policy.scheduling.attempt import Attempt, Parking
+from admission.policy.scheduling.clearing import Clearing
+from admission.policy.scheduling.entitlement import is_entitled, starves_at
 from admission.policy.scheduling.jobs import Job
-from admission.policy.scheduling.options import Option
-from admission.policy.scheduling.quota import Change, Holds, combined, supposing
+from admission.policy.scheduling.quota import combined
 from admission.policy.scheduling.restrictions import CLAIMED, Restrictions
 from admission.policy.scheduling.standing import Standing
 from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue, dominant
-from admission.policy.scheduling.waiting import Line
+from admission.policy.scheduling.waiting import CLAIM_ENDED, Line
 from admission.policy.verdicts import SetClaim
 from kube.api.meta import Time
 from kube.api.workload import Claim
-from placement.protocol import Forecast, Soonest
 
-UNDECLARED_SECONDS = 7 * 86400.0
-"""A job with no declared run time is expected to outlast those that declare less than this."""
 RETRY_SECONDS = 30.0
 
 
@@ -29,12 +28,21 @@ def note_blocked(state: State, line: Line, parking: Parking, now: float) -> None
     state.mark_overdue(line, overdue)
     if queue and in_turn and not overdue:
         parking.look_again_at(job.place[0] + queue.spec.reserve_after_seconds)
+    if (
+        queue
+        and CLAIM_ENDED in parking.signals
+        and (starves := starves_at(queue, job, state.rules.fairness)) > now
+    ):
+        parking.look_again_at(starves)
     standing = state.claims.by_uid.get(job.uid)
     if standing and not standing.firm and standing.expects_departures and not standing.pending():
         state.stalled[standing] = None
         state.claims_due = now
-    elif overdue and not standing and job.may_claim_at <= now and _could_starve(job):
-        state.claims_due = now
+    elif overdue and not standing and _could_starve(job):
+        if job.may_claim_at <= now:
+            state.claims_due = now
+        else:
+            parking.look_again_at(job.may_claim_at)
 
 
 def _could_starve(job: Job) -> bool:
@@ -46,7 +54,7 @@ def review(state: State, now: float) -> Steps[None]:
     state.claims_due = math.inf
     if state.claims.next_deadline() <= now:
         for standing in [each for each in state.claims.by_uid.values() if each.claim.deadline <= now]:
-            yield SetClaim(standing.job.uid, None, "The claim has reached its deadline")
+            yield SetClaim(standing.job.uid, None, "Its deadline has passed")
     stalled, state.stalled = state.stalled, {}
     for standing in stalled:
         if state.claims.by_uid.get(standing.job.uid) is standing and standing.job.line:
@@ -54,16 +62,16 @@ def review(state: State, now: float) -> Steps[None]:
     if not state.rules.claims.enabled:
         return
     lines = [line for line in state.overdue if not line.key.claimant and _could_starve(line.jobs[0])]
-    lines = [line for line in lines if _has_room(state, line)]
+    lines = [line for line in lines if _has_room(state, line, now)]
     for line in sorted(lines, key=lambda line: order.turn(state, line, now)):
-        if line.jobs and line.jobs[0].may_claim_at <= now and _has_room(state, line):
+        if line.jobs and line.jobs[0].may_claim_at <= now and _has_room(state, line, now):
             yield from _claim(state, line, now)
 
 
-def _rivals(state: State, job: Job, queue: Queue) -> list[Standing]:
+def _rivals(state: State, job: Job, queue: Queue, now: float) -> list[Standing]:
     """The claims that this job's own must respect. A tenant within its share goes before those beyond."""
     own = state.claims.by_uid.get(job.uid)
-    entitled = state.versions.order == "FairSharing" and queue.is_entitled_to(job.shape.least)
+    entitled = state.versions.order == "FairSharing" and is_entitled(queue, job, state.rules.fairness, now)
     return [
         each
         for each in state.claims.around(queue)
@@ -71,106 +79,88 @@ def _rivals(state: State, job: Job, queue: Queue) -> list[Standing]:
     ]
 
 
-def _has_room(state: State, line: Line) -> bool:
+def _has_room(state: State, line: Line, now: float) -> bool:
     job, rules, capacity = line.jobs[0], state.rules.claims, state.tree.capacity
     assert line.queue
     rivals = sorted(
-        (each for each in _rivals(state, job, line.queue) if not each.firm), key=lambda each: each.rank
+        (each for each in _rivals(state, job, line.queue, now) if not each.firm), key=lambda each: each.rank
     )
     if not rivals:
         return True
     if len(rivals) >= rules.limit or any(each.queue is line.queue and not each.nodes for each in rivals):
         return False
+    # Any one vacancy suits a single pod, so one such claim at a time is enough to keep them from starving.
+    if sum(job.shape.floors) == 1 and any(sum(each.job.shape.floors) == 1 and each.nodes for each in rivals):
+        return False
     claimed = sum(dominant(each.resources, capacity) for each in rivals[1:])
     return claimed + dominant(job.shape.least, capacity) <= rules.share + 1e-9
 
 
-def _claim(state: State, line: Line, now: float) -> Steps[None]:
+def _survey(state: State, line: Line, among: Collection[Job], now: float) -> Steps[Clearing | None]:
     job, queue = line.jobs[0], line.queue
     assert queue
-    own = state.claims.by_uid.get(job.uid)
-    rivals = _rivals(state, job, queue)
-    attempt = Attempt(state, job, queue, line.options, Parking(), now)
-    attempt.restrictions = Restrictions()
-    attempt.restrictions.rule_out_nodes(state.config, job.run_time, now)
+    rivals = _rivals(state, job, queue, now)
+    restrictions = Restrictions()
+    restrictions.rule_out_nodes(state.config, job.run_time, now)
+    restrictions.holds = combined(*(each.keeps(now)[0] for each in rivals))
     if taken := tuple(node for each in rivals for node in each.nodes):
-        attempt.restrictions.avoid[CLAIMED] = taken
-    departures = dict.fromkeys(state.just_left, now) | {
-        each.uid: _departure(each, now) for each in state.running
-    }
-    holds = combined(*(each.keeps(now)[0] for each in rivals))
-    found: list[tuple[float, int, Option, Soonest, list[Job]]] = []
-    for option in line.options:
-        gang = attempt.gang(option, job.shape.floors)
-        answer = yield Forecast(gang, departures, queue.name)
-        if isinstance(answer, Soonest):
-            awaited = _awaited(attempt, option, answer, holds, departures)
-            if awaited is not None:
-                clears = max((departures[each.uid] for each in awaited), default=now)
-                found.append((clears, len(found), option, answer, awaited))
-    if not found:
-        job.may_claim_at = now + max(RETRY_SECONDS, (now - job.place[0]) / 8)
-        state.room.set_alarm(line, min(line.alarm, job.may_claim_at))
-        if own:
-            yield SetClaim(job.uid, None, "No domain will clear for the gang as things are")
+        restrictions.avoid[CLAIMED] = taken
+    attempt = Attempt(state, job, queue, line.options, Parking(), now, restrictions)
+    return (yield from clearing.soonest(attempt, among))
+
+
+def _claim(state: State, line: Line, now: float) -> Steps[None]:
+    job = line.jobs[0]
+    if found := (yield from _survey(state, line, state.running, now)):
+        yield from _stake(state, line, found, now)
         return
-    _, _, option, soonest, awaited = min(found)
-    claim = _gathering(attempt, option, soonest, awaited, own)
-    for other in list(state.claims.around(queue)):
-        if other is not own and not set(other.nodes).isdisjoint(claim.nodes):
+    job.may_claim_at = now + max(RETRY_SECONDS, (now - job.place[0]) / 8)
+    state.room.set_alarm(line, min(line.alarm, job.may_claim_at))
+    if line.key.claimant:
+        yield SetClaim(job.uid, None, "No domain will clear for the gang as things are")
+
+
+def follow_vacancies(state: State, now: float) -> Steps[None]:
+    """Before anyone takes the place of a job that has left, a claim may move there to clear sooner."""
+    vacated, state.vacated = state.vacated, []
+    gangs = [each for each in state.claims.with_nodes() if sum(each.job.shape.floors) > 1]
+    for standing in sorted(gangs, key=lambda each: each.rank):
+        job = standing.job
+        nodes = {node for size, nodes in vacated if size >= job.shape.largest_pod for node in nodes}
+        if not nodes or not job.line or state.claims.by_uid.get(job.uid) is not standing:
+            continue
+        if nodes.difference(*(each.nodes for each in state.claims.with_nodes())):
+            pending = standing.pending()
+            found = yield from _survey(state, job.line, pending, now)
+            if found is None:
+                # A job that could pass the claim has taken some of its nodes.
+                yield from _claim(state, job.line, now)
+            elif clearing.distance(found.awaited, now) < clearing.distance(pending, now):
+                yield from _stake(state, job.line, found, now)
+
+
+def _stake(state: State, line: Line, found: Clearing, now: float) -> Steps[None]:
+    job = line.jobs[0]
+    assert line.queue
+    own = state.claims.by_uid.get(job.uid)
+    undeclared, last_end = clearing.distance(found.awaited, now)
+    # Where only quota is lacking, idle nodes stay open to other queues.
+    wants_nodes = found.in_the_way or (own is not None and bool(own.nodes) and not found.awaited)
+    nodes = {node for role in found.plan.nodes.values() for node in role} if wants_nodes else set()
+    claim = Claim(
+        kind="Gathering",
+        since=own.claim.since if own else Time(now),
+        deadline=Time(last_end + state.rules.claims.deadline_seconds),
+        pod_set_assignments=found.option.assignments(job.shape.floors),
+        domain=found.plan.domain if nodes else {},
+        nodes=sorted(nodes),
+        clears_at=None if undeclared else Time(last_end),
+        awaited=[each.uid for each in found.awaited],
+        entitled=own.entitled if own else is_entitled(line.queue, job, state.rules.fairness, now),
+    )
+    for other in state.claims.with_nodes():
+        if other is not own and not nodes.isdisjoint(other.nodes):
             yield SetClaim(other.job.uid, None, "A tenant within its share has claimed these nodes")
     where = ", ".join(f"{key}={value}" for key, value in claim.domain.items()) or "the cluster"
-    what = f"Quota and {len(claim.nodes)} nodes in {where} are" if claim.nodes else "Quota is"
+    what = f"Quota and {len(nodes)} nodes in {where} are" if nodes else "Quota is"
     yield SetClaim(job.uid, claim, f"{what} being gathered for the job")
-
-
-def _departure(job: Job, now: float) -> float:
-    end = job.ends_at(now)
-    if end < math.inf:
-        return end
-    # The longer a job has run, the longer it is likely to go on.
-    return now + UNDECLARED_SECONDS + now - (job.entry.started_at or now)
-
-
-def _awaited(
-    attempt: Attempt, option: Option, soonest: Soonest, holds: Holds, departures: dict[str, float]
-) -> list[Job] | None:
-    """The jobs that stand on the chosen nodes, and the next to leave that return enough quota."""
-    state, queue = attempt.state, attempt.queue
-    awaited = {job: None for uid in soonest.after if (job := state.jobs.get(uid)) and job.charge}
-    while True:
-        refunds: list[Change] = [(job.charged_to, job.usage, -1) for job in awaited if job.charged_to]
-        with supposing(refunds):
-            shortage = queue.shortage(option.least, holds, attempt.allowance.may_borrow)
-        if shortage is None:
-            return list(awaited)
-        account, slot, excess = shortage
-        queues = next(tenant for tenant in queue.path if tenant is account).queues
-        users = [job for each in queues for job in each.running if slot in job.usage and job not in awaited]
-        if not users:
-            return None
-        for job in sorted(users, key=lambda job: departures.get(job.uid, math.inf)):
-            awaited[job] = None
-            excess -= job.usage[slot]
-            if excess <= 0:
-                break
-
-
-def _gathering(
-    attempt: Attempt, option: Option, soonest: Soonest, awaited: list[Job], earlier: Standing | None
-) -> Claim:
-    now = attempt.now
-    ends = [job.ends_at(now) for job in awaited]
-    last_declared = max((end for end in ends if end < math.inf), default=now)
-    # Where only quota is lacking, idle nodes stay open to other queues.
-    nodes = {node for role in soonest.plan.nodes.values() for node in role} if soonest.after else set()
-    return Claim(
-        kind="Gathering",
-        since=earlier.claim.since if earlier else Time(now),
-        deadline=Time(last_declared + attempt.state.rules.claims.deadline_seconds),
-        pod_set_assignments=option.assignments(attempt.job.shape.floors),
-        domain=soonest.plan.domain if nodes else {},
-        nodes=sorted(nodes),
-        clears_at=None if math.inf in ends else Time(last_declared),
-        awaited=[job.uid for job in awaited],
-    )

@@ -41,7 +41,7 @@ class Guards:
                     self.note("WaitLimit", now, f"a job within the quota of {queue.name} waited {limit:g} s")
             fair = 1 - self._rules.share_tolerance
             held = queue.memory.held
-            if any(queue.is_entitled_to(line.key.shape.least) for line in lines) and all(
+            if any(queue.is_within_share(line.key.shape.least) for line in lines) and all(
                 held.get(name, 0) < fair * queue.entitlement(name)
                 for name in queue.own
                 if queue.entitlement(name)

@@ -8,6 +8,7 @@ from admission.policy.scheduling.quota import Usage
 from admission.policy.scheduling.shapes import Shape
 from admission.policy.scheduling.tenants import JobClass, Queue
 from kube.api.workload import Recovery
+from placement.outcome import Plan
 from placement.protocol import GangRef
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Job:
 
         self.charge: Charge | None = None
         self.usage: Usage = {}
+        self.plan: Plan | None = None
+        """The last that it had; the entry's own is gone by the time its charge is."""
         self.charged_to: Queue | None = None
         self.job_class: JobClass | None = None
         self.protection: tuple[object, ...] = ()
@@ -45,9 +48,12 @@ class Job:
         return GangRef(self.uid, workload.status.attempt, workload.metadata.namespace, workload.metadata.name)
 
     @property
-    def reserved_at(self) -> float:
-        admission = self.entry.workload.status.admission
-        return (admission.reserved_at if admission else None) or 0.0
+    def nodes(self) -> list[str]:
+        return (
+            list(dict.fromkeys(node for role in self.plan.nodes.values() for node in role))
+            if self.plan
+            else []
+        )
 
     @property
     def loan_expires_at(self) -> float | None:

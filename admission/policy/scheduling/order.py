@@ -1,5 +1,6 @@
 """Whose turn it is: the tenant first, then its job."""
 
+from admission.policy.scheduling.entitlement import is_entitled
 from admission.policy.scheduling.jobs import Job
 from admission.policy.scheduling.state import State
 from admission.policy.scheduling.tenants import Queue
@@ -26,7 +27,9 @@ def turn(state: State, line: Line, now: float) -> Turn:
         tier = OWED if standing.entitled else CLAIMING
     if (older.order if older else state.versions.order) != "FairSharing":
         return tier, (), inside
-    if tier == ORDINARY and _is_owed(state, queue, job, now):
+    # Past use stops counting against a tenant that is kept waiting although it is entitled.
+    kept_waiting = queue.overdue or is_overdue(queue, job, now)
+    if kept_waiting and tier != OWED and is_entitled(queue, job, state.rules.fairness, now):
         tier = OWED
     return tier, _ranks(state, queue, older, now), inside
 
@@ -63,14 +66,6 @@ def _aged(state: State, queue: Queue, priority: int, waited: float) -> int:
     rules = state.rules.fairness
     reach = priority + min(rules.aging_limit, int(max(0.0, waited) // rules.aging_seconds))
     return max(level for level in queue.priorities if level <= reach)
-
-
-def _is_owed(state: State, queue: Queue, job: Job, now: float) -> bool:
-    """Past use stops counting against a tenant that has waited long while below its share."""
-    since = queue.below_minimum_since
-    if since is not None and now - max(since, job.place[0]) >= state.rules.fairness.starved_after_seconds:
-        return True
-    return bool(queue.overdue or is_overdue(queue, job, now)) and queue.is_entitled_to(job.shape.least)
 
 
 def is_overdue(queue: Queue, job: Job, now: float) -> bool:

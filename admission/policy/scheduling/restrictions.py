@@ -4,6 +4,7 @@ import math
 
 from admission.policy.config import Blackout, Config
 from admission.policy.scheduling import rights
+from admission.policy.scheduling.entitlement import is_entitled, is_nominal
 from admission.policy.scheduling.jobs import Job
 from admission.policy.scheduling.options import Option
 from admission.policy.scheduling.order import is_overdue
@@ -51,7 +52,7 @@ class Restrictions:
                 if now + job.run_time <= horizon or _passes(state, job, own, queue, standing, now):
                     continue
                 self.shorter = max(self.shorter, horizon - now)
-                if standing.queue is not queue and not standing.entitled and _is_nominal(job, queue):
+                if standing.queue is not queue and not standing.entitled and is_nominal(queue, job):
                     held = {}
             self.claims.append(standing)
             holds.append(held)
@@ -95,13 +96,6 @@ def _collides(blackout: Blackout, run_time: float, now: float) -> bool:
     return now + run_time > _closes_at(blackout)
 
 
-def _is_nominal(job: Job, queue: Queue) -> bool:
-    held = queue.memory.held
-    return all(
-        held.get(name, 0) + amount <= queue.own.get(name, 0) for name, amount in job.shape.least.items()
-    )
-
-
 def _passes(
     state: State, job: Job, own: Standing | None, queue: Queue, standing: Standing, now: float
 ) -> bool:
@@ -112,9 +106,9 @@ def _passes(
         if job.entry.priority > standing.job.entry.priority:
             return True
     elif own:
-        return own.rank < standing.rank
-    if own:
-        return own.firm
+        return own.goes_before(standing)
+    if own and own.firm:
+        return True
     if standing.queue.preempts and rights.could_evict_at_once(standing, job, queue):
         return True
     return (
@@ -122,5 +116,5 @@ def _passes(
         and not standing.entitled
         and queue is not standing.queue
         and is_overdue(queue, job, now)
-        and queue.is_entitled_to(job.shape.least)
+        and is_entitled(queue, job, state.rules.fairness, now)
     )

@@ -6,7 +6,7 @@ import math
 
 from admission.policy.config import Config
 from admission.policy.entry import Entry
-from admission.policy.scheduling import admit, claims, explain, growth, loans, order, revocation
+from admission.policy.scheduling import admit, claims, explain, growth, loans, order, revocation, vetting
 from admission.policy.scheduling.guards import Guards
 from admission.policy.scheduling.misses import Miss, Misses
 from admission.policy.scheduling.outlook import Outlook, outlooks_in
@@ -45,6 +45,9 @@ class Scheduler:
             self._guards.look(now)
         if state.excess_due <= now:
             yield from revocation.review(state, now)
+        vetting.review(state, now)
+        if state.vacated:
+            yield from claims.follow_vacancies(state, now)
         yield from self._wake(now)
         finished = yield from self._take_turns(now)
         yield from self._tell_newcomers(now)
@@ -108,6 +111,7 @@ class Scheduler:
             queued.remove(line)
             candidates.pop(line, None)
             if room.woken:
+                vetting.review(state, now)
                 enqueue(room.woken)
                 room.woken.clear()
         self._candidates = {line: None for *_, line in heap if line in candidates}
@@ -153,7 +157,7 @@ class Scheduler:
             if not same_nodes or before.namespace_labels.get(namespace) != config.namespace_labels.get(
                 namespace
             ):
-                line.vetted = False
+                state.room.unvetted[line] = None
                 state.room.wake(line)
         if not same_nodes:
             state.note_nodes_freed(now)

@@ -51,9 +51,8 @@ class Selection:
         for job in other.running:
             if slot not in job.usage or job.entry.priority > right.highest_priority:
                 continue
-            expiry = job.loan_expires_at if attempt.queue.spec.loan_term_seconds else None
-            if expiry and expiry > attempt.now:
-                attempt.parking.look_again_at(expiry)
+            if self._is_on_loan(job):
+                attempt.parking.look_again_at(job.loan_expires_at or attempt.now)
                 continue
             for candidate in self._add(job, other, right.reason):
                 for spare in right.spares:
@@ -83,7 +82,14 @@ class Selection:
 
     def _left_of(self, spare: Spare) -> int:
         jobs = (job for queue in spare.tenant.queues for job in queue.running)
-        return spare.amount - sum(job.usage.get(spare.slot, 0) for job in jobs if job.entry.leaving)
+        settled = (job for job in jobs if job.entry.leaving or self._is_on_loan(job))
+        return spare.amount - sum(job.usage.get(spare.slot, 0) for job in settled)
+
+    def _is_on_loan(self, job: Job) -> bool:
+        """A lender with a term waits for it to run out."""
+        return (
+            bool(self.attempt.queue.spec.loan_term_seconds) and (job.loan_expires_at or 0) > self.attempt.now
+        )
 
     def bounds(self, cautious: bool) -> tuple[Bound, ...] | None:
         """None if all candidates together free too little.

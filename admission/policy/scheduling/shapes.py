@@ -38,6 +38,7 @@ class Shape:
             for name, amount in requests.items():
                 self.least[name] += amount * floor
         self.accelerators = accelerators(self.least)
+        self.largest_pod = max(map(accelerators, self.requests))
         self.fits_a_node: set[object] = set()
         """The flavor choices under which no pod was found too large for every node."""
 

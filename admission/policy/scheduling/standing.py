@@ -22,13 +22,18 @@ class Standing:
         self.usage = usage_of(claim.pod_set_assignments)
         self.resources = by_resource(self.usage)
         self.nodes = () if self.firm else tuple(claim.nodes)
-        self.entitled = queue.is_entitled_to(self.resources)
+        self.entitled = claim.entitled
         self.rank = (not self.firm, not self.entitled, float(claim.since), job.place)
         self.awaited = dict.fromkeys(claim.awaited)
         self.expects_departures = bool(claim.awaited)
         self._jobs = jobs
         self._holds: Holds | None = None
         self._horizon = -math.inf
+
+    def goes_before(self, other: "Standing") -> bool:
+        if self.queue is other.queue and not self.firm:
+            return self.rank[2:] < other.rank[2:]
+        return self.rank < other.rank
 
     def pending(self) -> list[Job]:
         """The awaited jobs that have yet to make room."""
@@ -85,6 +90,9 @@ class Standings:
         """Those that may stand in the way of this queue's jobs."""
         yield from self._with_nodes
         yield from (each for each in self._by_root.get(queue.root, ()) if not each.nodes)
+
+    def with_nodes(self) -> list[Standing]:
+        return list(self._with_nodes)
 
     def awaiting(self, uid: str) -> list[Standing]:
         return list(self._awaiting.get(uid, ()))

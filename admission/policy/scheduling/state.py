@@ -48,6 +48,8 @@ class State:
         """Claims whose awaited jobs have all left, yet whose gang still does not fit."""
         self.just_left: deque[str] = deque(maxlen=64)
         """Jobs whose pods the extender may still see."""
+        self.vacated: list[tuple[int, list[str]]] = []
+        """Of each job that left since the last cycle: its largest pod's accelerators, and its nodes."""
         self.ranks: dict[Tenant | JobClass, float] = {}
         """Valid until time or use changes."""
         self.preempted_at: dict[str, deque[float]] = {}
@@ -156,12 +158,21 @@ class State:
             queue.priorities[line.key.priority] -= 1
             if not queue.priorities[line.key.priority]:
                 del queue.priorities[line.key.priority]
-            if queue.strict:
-                self.room.signal(("turn", queue))
-            if queue.spec.loan_term_seconds and not line.jobs:
-                self.room.signal(CLAIM_ENDED)
-                self.loans_due = now
+            self._make_way(queue, not line.jobs, now)
         self._note_change(line.queue, line.job_class)
+
+    def set_competing(self, line: Line, competes: bool, now: float) -> None:
+        if line.competes and not competes and line.queue:
+            self._make_way(line.queue, True, now)
+        line.competes = competes
+
+    def _make_way(self, queue: Queue, whole_line: bool, now: float) -> None:
+        """Wakes whoever was held back by a job of this queue that no longer waits for its turn."""
+        if queue.strict:
+            self.room.signal(("turn", queue))
+        if queue.spec.loan_term_seconds and whole_line:
+            self.room.signal(CLAIM_ENDED)
+            self.loans_due = now
 
     def mark_overdue(self, line: Line, overdue: bool) -> None:
         for lines in (self.overdue, line.queue.overdue) if line.queue else ():
@@ -190,6 +201,8 @@ class State:
         else:
             self.claims.departed(job.uid)
             self.just_left.append(job.uid)
+            if self.claims.by_uid:
+                self.vacated.append((job.shape.largest_pod, job.nodes))
             for jobs in (self.running, self.borrowers, self.growable):
                 jobs.pop(job, None)
 
@@ -233,6 +246,9 @@ class State:
             return
         if standing:
             self.claims.remove(standing)
+            if queue and not standing.firm and standing.claim.deadline <= now:
+                # What was gathered in vain goes to others before the job may claim again.
+                job.may_claim_at = now + queue.spec.reserve_after_seconds
             self.room.signal(CLAIM_ENDED)
             self.claims_due = now
             if self.growable:
@@ -250,6 +266,7 @@ class State:
 
     def _track_running(self, job: Job, queue: Queue, now: float) -> None:
         entry = job.entry
+        job.plan = entry.plan or job.plan
         self._note_change(queue, job.job_class)
         protection = (entry.priority, job.recovery, entry.facts.disruption_budgets, entry.shrinking)
         if job.protection and protection != job.protection:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from admission.policy.scheduling.jobs import Job
     from admission.policy.scheduling.waiting import Line
 
-PART_OF_PAST = 0.8
+PART_OF_PAST = 0.9
 """How much of a share is remembered use. The rest is present use, so that no burst takes everything."""
 
 
@@ -83,10 +83,10 @@ class Tenant(Account):
         spare = max(0.0, parent.entitlement(resource) - parent._busy_own[resource])
         return own + spare * self.weight / parent._busy_weight
 
-    def is_entitled_to(self, more: Resources) -> bool:
+    def is_within_share(self, more: Resources, part: float = 1.0) -> bool:
         held = self.memory.held
         return all(
-            held.get(resource, 0) + amount <= self.entitlement(resource) + 1e-6
+            held.get(resource, 0) + amount <= part * self.entitlement(resource) + 1e-6
             for resource, amount in more.items()
             if resource in self.own
         )

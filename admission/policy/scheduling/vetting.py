@@ -12,7 +12,16 @@ from kube import quantity
 from kube.api.queues import ClusterQueueSpec
 
 
-def vet(state: State, line: Line) -> Wait | Reject | None:
+def review(state: State, now: float) -> None:
+    """Judges the lines that are new, or for which the rules have changed."""
+    while state.room.unvetted:
+        line, _ = state.room.unvetted.popitem()
+        if line.jobs:
+            line.refusal = _vet(state, line)
+            state.set_competing(line, line.refusal is None, now)
+
+
+def _vet(state: State, line: Line) -> Wait | Reject | None:
     """None lets the line compete, with `line.options`. The verdicts name no job."""
     key, queue = line.key, line.queue
     if wait := closed_door(state, key.namespace, key.local_queue):

@@ -67,7 +67,8 @@ class Line:
         self.gates: tuple[Gate, ...] = ()
         self.signals: tuple[Signal, ...] = ()
         self.alarm = math.inf
-        self.vetted = False
+        self.refusal: Wait | Reject | None = None
+        """What keeps it from competing, whatever is free."""
         self.options: list[Option] = []
         self.competes = True
         """False while it is rejected, or waits for something other than its turn."""
@@ -90,6 +91,7 @@ class WaitingRoom:
     def __init__(self) -> None:
         self.lines: dict[LineKey, Line] = {}
         self.awake: dict[Line, None] = {}
+        self.unvetted: dict[Line, None] = {}
         self.woken: dict[Line, None] = {}
         """Since the cycle last looked."""
         self.ajar: dict[Gate, None] = {}
@@ -103,6 +105,8 @@ class WaitingRoom:
         self._serials = itertools.count()
 
     def join(self, job: Job, line: Line) -> None:
+        if not line.jobs:
+            self.unvetted[line] = None
         self.lines[line.key] = job.line = line
         if line.queue:
             line.queue.lines[line] = None

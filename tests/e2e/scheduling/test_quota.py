@@ -1,0 +1,74 @@
+"""Flavors, borrowing, partial admission and rejection, on a real control plane."""
+
+import yaml
+
+from muster.shipped import CONFIG
+from tests.harness.api import condition
+from tests.harness.builders import GPU, MODEL, job, muster_object
+
+
+def waiting(cluster, name, reason):
+    def check():
+        found = condition(cluster.workload(name), "QuotaReserved")
+        return found and found["reason"] == reason and found["message"]
+
+    return cluster.wait(check, f"{name} to wait with {reason}")
+
+
+def test_the_example_borrows_flavor_by_flavor_and_rejects_the_impossible(cluster):
+    for model in ("H100", "A100"):
+        cluster.add_nodes(labels={MODEL: model})
+    cluster.create(*yaml.safe_load_all((CONFIG / "examples/sharing/organisation.yaml").read_text()))
+    models = []
+    for name, pods in (("first", 1), ("second", 2)):
+        cluster.create(job(name, pods, "experiments", gpus=8, cpu=0))
+        models.append(cluster.domains(cluster.wait_running(pods, name).values(), MODEL))
+    assert models == [{"H100"}, {"A100"}]
+    assert "loanExpiresAt" in cluster.workload("first")["status"]["admission"]
+
+    cluster.create(
+        job("third", 1, "experiments", gpus=8, cpu=0), job("huge", 3, "experiments", gpus=8, cpu=0)
+    )
+    assert "Cohort organisation's quota of 8" in waiting(cluster, "third", "WaitingForQuota")
+    assert f"24 {GPU} of flavor shared-a100, where at most 16" in waiting(cluster, "huge", "ExceedsMaxQuota")
+
+    def counted():
+        status = cluster.get("ClusterQueue", "experiments")["status"]
+        borrowed = {each["name"]: each["resources"][0]["borrowed"] for each in status["flavorsUsage"]}
+        assert borrowed == {"shared-h100": "8", "shared-a100": "16"}
+        return (status["pendingWorkloads"], status["admittedWorkloads"]) == (2, 2)
+
+    cluster.wait(counted, "the queue's status")
+    cluster.delete("Job", "first")
+    cluster.wait_running(1, "third")
+    log = str(cluster.sandbox.dir / "audit")
+    cluster.wait(lambda: "grant 1 pods" in cluster.muster("audit", "-n", cluster.namespace, "--log", log, "--replay").stdout)
+
+
+def test_a_job_starts_short_and_grows_when_the_quota_does(cluster):
+    cluster.add_nodes()
+    cluster.add_queue(gpus=4)
+    elastic = {"muster.dev/job-min-parallelism": "3", "muster.dev/elastic-job": "true"}
+    cluster.create(job("train", 8, "main", annotations=elastic))
+    cluster.wait_running(4, "train")
+    path = "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota"
+    cluster.patch(
+        "ClusterQueue", cluster.name("main"), [{"op": "replace", "path": path, "value": 8}], how="json"
+    )
+    cluster.wait_running(8, "train")
+
+
+def test_a_cohort_cycle_stops_only_its_own_queues(cluster):
+    cluster.add_nodes()
+    a, b = cluster.name("a"), cluster.name("b")
+    cluster.create(muster_object("Cohort", a, parentName=b), muster_object("Cohort", b, parentName=a))
+    cluster.add_queue("looped", cohortName=a)
+    cluster.add_queue()
+    cluster.create(job("stuck", queue="looped"), job("fine", queue="main"))
+    cluster.wait_running(1, "fine")
+    assert "form a cycle" in waiting(cluster, "stuck", "Misconfigured")
+    cluster.wait(
+        lambda: condition(cluster.get("Cohort", a), "Active")["reason"] == "CohortCycle", "its status"
+    )
+    cluster.patch("Cohort", b, {"spec": {"parentName": None}})
+    cluster.wait_running(1, "stuck")
