@@ -10,12 +10,37 @@ import numpy as np
 
 from placement.inventory import Floats, Ints
 
+_BATCH = 16384
+"""Sums computed in one step: few calls into numpy, yet within the processor's cache."""
+
 
 class _Merge(NamedTuple):
     left: Ints
     right: Ints
     table: Floats
     """The table before the merge, with a last column for a missing partner."""
+
+
+def _convolve(ones: Floats, others: Floats, limit: int) -> Floats:
+    """For each total below `limit` and each column, the cheapest way to split it between two tables."""
+    width, columns = ones.shape
+    merged = np.full((min(2 * width - 1, limit), columns), np.inf)
+    step = max(1, min(width, _BATCH // (width * columns)))
+    if step < min(width, 16):
+        for taken in np.flatnonzero(others.min(axis=1) < np.inf).tolist():
+            target = merged[taken : taken + width]
+            np.minimum(target, ones[: len(target)] + others[taken], out=target)
+        return merged
+    for start in range(0, width, step):
+        # Read back with rows one shorter, each row shifts by one: equal totals line up.
+        batch = others[start : start + step]
+        span = width + len(batch) - 1
+        sums = np.full((len(batch), span + 1, columns), np.inf)
+        np.add(ones, batch[:, None], out=sums[:, :width])
+        shifted = sums.reshape(-1, columns)[: len(batch) * span].reshape(len(batch), span, columns)
+        target = merged[start : start + span]
+        np.minimum(target, shifted[:, : len(target)].min(axis=0), out=target)
+    return merged
 
 
 class Knapsack:
@@ -41,11 +66,7 @@ class Knapsack:
         padded = np.full((width, columns + 1), np.inf)
         padded[:, :-1], padded[0] = self.table, 0
         self._merges.append(_Merge(left, right, padded))
-        ones, others = padded[:, left], padded[:, right]
-        merged = np.full((min(2 * width - 1, self._count + 1), len(left)), np.inf)
-        for taken in np.flatnonzero(others.min(axis=1) < np.inf).tolist():
-            target = merged[taken : taken + width]
-            np.minimum(target, ones[: len(target)] + others[taken], out=target)
+        merged = _convolve(padded.take(left, axis=1), padded.take(right, axis=1), self._count + 1)
         self.table = merged[: np.flatnonzero(merged.min(axis=1) < np.inf)[-1] + 1]
 
     def best(self) -> dict[int, int]:

@@ -12,7 +12,7 @@ SMALL = 64
 """So few nodes are solved whole."""
 
 _MARGINS = (1.0, 1.04, 1.1, 1.2, 1.4, 2.0, 4.0, 10.0)
-_FEW_DOMAINS = 16
+_FEW_DOMAINS = 128
 
 
 def shortlists(problem: Problem, rows: Ints, depth: int) -> Iterator[Ints]:

@@ -22,6 +22,8 @@ _DETAILED = 72
 """Up to this many pairs of role and node, stranded capacity is minimised too."""
 _ROOMY = 250
 """A model counts the domains of a level only while that leaves it about this many variables."""
+_SORTING = 2000
+"""Sorting any number of nodes into pools costs no more than this many variables."""
 _GLANCE = 0.003
 """Seconds of optimising that every model gets."""
 _GROWTH = 0.1
@@ -30,7 +32,7 @@ _GROWTH = 0.1
 
 def pack(problem: Problem, rows: Ints, at_least: int, effort: Effort, patience: float) -> Solution:
     """Place `at_least` members or more. `patience` is the part of the budget to spend on finding any way."""
-    if not effort.afford(len(rows) + 4 * problem.rules):
+    if not effort.afford(min(len(rows), _SORTING) + 4 * problem.rules):
         return Solution(None, False)
     pools, depth = _pools(problem, rows)
     if not effort.afford(_size(pools) + problem.rules * len(pools) // 4):

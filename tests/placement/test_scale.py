@@ -75,6 +75,12 @@ def test_many_roles_that_spread_together(busy):
     assert set(Counter(busy.nodes[name].labels["block"] for name in nodes).values()) == {6}
 
 
+def test_spread_over_many_domains_needs_no_model_of_the_whole_cluster():
+    zones = cluster_of(node(f"n{number}", f"r{number // 10}", f"z{number // 50}") for number in range(2000))
+    even = role(64, gpu=4, labels={"app": "x"}, spread=(spread("zone", app="x"),))
+    assert plan(zones, gang(even), Budget(0.1)).plan.spanned["zone"] == 40
+
+
 def test_more_anti_affine_roles_than_a_rack_has_hosts_are_refused_without_a_solver(busy):
     apart = Constraints({"app": "x"}, pod_anti_affinity=(term(HOSTNAME, app="x"),))
     roles = [Role(f"r{n}", 1, size(0, 1 + n, 1), None, apart) for n in range(17)]
