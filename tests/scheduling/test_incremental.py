@@ -3,7 +3,7 @@
 import pytest
 
 from admission.policy.scheduling import admit
-from tests.scheduling.builders import World, nodes, queue, role
+from tests.scheduling.builders import RECLAIM, WITHIN, World, nodes, queue, role
 
 
 @pytest.fixture
@@ -19,8 +19,9 @@ def turns(monkeypatch):
 
 
 @pytest.mark.parametrize("lacking", ["quota", "nodes"])
-def test_a_job_starts_and_ends_without_a_look_at_blocked_queues(lacking, turns):
-    blocked = [queue(f"q{index}", (16, 0, 0), "org") for index in range(30)]
+@pytest.mark.parametrize("preemption", [{}, WITHIN | RECLAIM])
+def test_a_job_starts_and_ends_without_a_look_at_blocked_queues(lacking, preemption, turns):
+    blocked = [queue(f"q{index}", (16, 0, 0), "org", preemption=preemption) for index in range(30)]
     world = World(nodes(31, gpus=16), queue("main", 8, "org"), *blocked)
     for each in blocked:
         world.add(f"{each.key}-running", each.key, gpus=16 if lacking == "quota" else 1)

@@ -139,3 +139,6 @@ def test_status_counts_and_stays_equal_while_idle():
     world.advance(7200)
     assert world.scheduler.queue_status("main", world.now) == status
     assert (world.scheduler.changed_queues(), world.writes) == (set(), writes)
+    world.apply(queue("unrelated", 1))
+    world.restart()
+    assert world.scheduler.queue_status("main", world.now) == status

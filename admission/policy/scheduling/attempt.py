@@ -15,7 +15,7 @@ from admission.policy.scheduling.restrictions import Restrictions, restrictions_
 from admission.policy.scheduling.shapes import Counts
 from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue
-from admission.policy.scheduling.waiting import CLAIM_ENDED, Gate, Room, Signal
+from admission.policy.scheduling.waiting import CLAIM_ENDED, ROOM_FREED, Gate, Room, Signal
 from admission.policy.verdicts import Grant, SetLoan
 from kube.api.meta import Time
 from kube.api.workload import Admission
@@ -131,7 +131,7 @@ class Attempt:
             if step.kept.get(slot) and step.used.get(slot):
                 self.parking.gates[Room(step, slot, min(step.used[slot], step.kept[slot]) - 1)] = None
         if self.queue.root.lenders:
-            self.parking.signals["victims", self.queue.root] = None
+            self.parking.signals[ROOM_FREED] = None
 
     def wait_for_restrictions(self) -> None:
         self.parking.look_again_at(self.restrictions.until)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from admission.policy.scheduling import clearing, order
 from admission.policy.scheduling.attempt import Attempt, Parking
 from admission.policy.scheduling.clearing import Clearing
-from admission.policy.scheduling.entitlement import is_entitled, starves_at
+from admission.policy.scheduling.entitlement import asks_no_more_than_its_share, is_entitled, starves_at
 from admission.policy.scheduling.jobs import Job
 from admission.policy.scheduling.quota import combined
 from admission.policy.scheduling.restrictions import CLAIMED, Restrictions
@@ -18,7 +18,7 @@ from admission.policy.verdicts import SetClaim
 from kube.api.meta import Time
 from kube.api.workload import Claim
 
-RETRY_SECONDS = 30.0
+NEW_CLAIMS_PER_CYCLE = 16
 
 
 def note_blocked(state: State, line: Line, parking: Parking, now: float) -> None:
@@ -62,10 +62,13 @@ def review(state: State, now: float) -> Steps[None]:
     if not state.rules.claims.enabled:
         return
     lines = [line for line in state.overdue if not line.key.claimant and _could_starve(line.jobs[0])]
-    lines = [line for line in lines if _has_room(state, line, now)]
-    for line in sorted(lines, key=lambda line: order.turn(state, line, now)):
-        if line.jobs and line.jobs[0].may_claim_at <= now and _has_room(state, line, now):
+    lines = [line for line in lines if line.jobs[0].may_claim_at <= now and _has_room(state, line, now)]
+    lines.sort(key=lambda line: order.turn(state, line, now))
+    for line in lines[:NEW_CLAIMS_PER_CYCLE]:
+        if line.jobs and _has_room(state, line, now):
             yield from _claim(state, line, now)
+    if len(lines) > NEW_CLAIMS_PER_CYCLE:
+        state.claims_due = now
 
 
 def _rivals(state: State, job: Job, queue: Queue, now: float) -> list[Standing]:
@@ -89,6 +92,9 @@ def _has_room(state: State, line: Line, now: float) -> bool:
         return True
     if len(rivals) >= rules.limit or any(each.queue is line.queue and not each.nodes for each in rivals):
         return False
+    # While others borrow, a tenant's own share is the bound on what it may claim.
+    if line.queue.root.borrowers and asks_no_more_than_its_share(line.queue):
+        return True
     # Any one vacancy suits a single pod, so one such claim at a time is enough to keep them from starving.
     if sum(job.shape.floors) == 1 and any(sum(each.job.shape.floors) == 1 and each.nodes for each in rivals):
         return False
@@ -114,7 +120,7 @@ def _claim(state: State, line: Line, now: float) -> Steps[None]:
     if found := (yield from _survey(state, line, state.running, now)):
         yield from _stake(state, line, found, now)
         return
-    job.may_claim_at = now + max(RETRY_SECONDS, (now - job.place[0]) / 8)
+    job.may_claim_at = clearing.next_try(job, now)
     state.room.set_alarm(line, min(line.alarm, job.may_claim_at))
     if line.key.claimant:
         yield SetClaim(job.uid, None, "No domain will clear for the gang as things are")

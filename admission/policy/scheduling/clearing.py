@@ -14,6 +14,7 @@ from admission.policy.scheduling.state import Steps
 from placement.outcome import Placed, Plan
 from placement.protocol import Forecast, Probe, Soonest, Victim
 
+RETRY_SECONDS = 30.0
 SHORTLIST_NODES_PER_POD = 4
 UNDECLARED_COST = 3600
 """Of waiting for one job with no declared end. Its age is added, as old jobs tend to go on."""
@@ -33,11 +34,22 @@ def distance(awaited: list[Job], now: float) -> tuple[int, float]:
     return ends.count(math.inf), max((end for end in ends if end < math.inf), default=now)
 
 
+def next_try(job: Job, now: float) -> float:
+    """Ever rarer, so that a gang that never fits costs an idle cluster next to nothing."""
+    return now + max(RETRY_SECONDS, (now - job.place[0]) / 8)
+
+
 def soonest(attempt: Attempt, among: Collection[Job]) -> Steps[Clearing | None]:
     """`among` are the running jobs whose nodes may be waited for."""
     found = []
+    job, now = attempt.job, attempt.now
+    is_general = among is attempt.state.running and not attempt.restrictions.avoid
     for option in attempt.options:
+        if is_general and now < job.shape.no_domain_until.get(option.key, now):
+            continue
         place = yield from _place(attempt, option, among)
+        if place is None and is_general:
+            job.shape.no_domain_until[option.key] = next_try(job, now)
         if place and (awaited := _with_quota(attempt, option, place[1])) is not None:
             found.append(Clearing(option, place[0], bool(place[1]), awaited))
     return min(found, key=lambda each: distance(each.awaited, attempt.now), default=None)
@@ -49,7 +61,8 @@ def _place(
     """By declared run times if they clear any domain; otherwise where the fewest jobs are in the way."""
     state, now, tenant = attempt.state, attempt.now, attempt.queue.name
     gang = attempt.gang(option, attempt.job.shape.floors)
-    ends = dict.fromkeys(state.just_left, now) | {job.uid: job.ends_at(now) for job in among}
+    gone = {uid: now for uid in state.just_left if state.jobs.get(uid) not in state.running}
+    ends = gone | {job.uid: job.ends_at(now) for job in among}
     declared = {uid: end for uid, end in ends.items() if end < math.inf}
     undeclared = len(ends) - len(declared)
     if not undeclared or any(end > now for end in declared.values()):
@@ -59,23 +72,17 @@ def _place(
     if not undeclared:
         return None
     costs = {job: 1 if job.uid in declared else _cost(job, now) for job in among}
-    leaving = [
-        Victim(uid, uid, cost=1)
-        for uid in state.just_left
-        if uid not in state.jobs or not state.jobs[uid].charge
-    ]
     for jobs in _shortlists(attempt, costs):
-        victims = {each.id: each for each in leaving} | {
-            job.uid: Victim(job.uid, job.uid, cost=costs[job]) for job in jobs
-        }
-        answer = yield Probe(gang, tuple(victims.values()), tenant=tenant)
+        victims = [Victim(uid, uid, cost=1) for uid in gone]
+        victims += [Victim(job.uid, job.uid, cost=costs[job]) for job in jobs]
+        answer = yield Probe(gang, tuple(victims), tenant=tenant)
         if isinstance(answer, Placed):
             return answer.plan, answer.victims
     return None
 
 
 def _shortlists(attempt: Attempt, costs: dict[Job, int]) -> Iterator[Collection[Job]]:
-    """A gang that may spread will use the least crowded nodes, and their few jobs make a far smaller model."""
+    """A gang that may spread will use the least crowded nodes, whose few jobs make a far smaller model."""
     spec = attempt.job.entry.workload.spec
     requests = (spec.topology_request, *(each.topology_request for each in spec.pod_sets))
     most = SHORTLIST_NODES_PER_POD * sum(attempt.job.shape.floors)

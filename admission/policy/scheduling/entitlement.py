@@ -14,7 +14,7 @@ def is_entitled(queue: Queue, job: Job, rules: FairnessRules, now: float) -> boo
     return (
         now >= starves_at(queue, job, rules)
         or (queue.parent is not None and queue.is_within_share(job.shape.least, FAR_BELOW))
-        or _asks_no_more_than_its_share(queue)
+        or asks_no_more_than_its_share(queue)
     )
 
 
@@ -32,7 +32,7 @@ def starves_at(queue: Queue, job: Job, rules: FairnessRules) -> float:
     return math.inf if since is None else max(since, job.place[0]) + rules.starved_after_seconds
 
 
-def _asks_no_more_than_its_share(queue: Queue) -> bool:
+def asks_no_more_than_its_share(queue: Queue) -> bool:
     left = {name: queue.entitlement(name) - queue.memory.held.get(name, 0) for name in queue.own}
     for line in queue.lines:
         for name, amount in line.key.shape.least.items() if line.competes else ():

@@ -12,7 +12,6 @@ from admission.policy.scheduling.shapes import Counts
 from admission.policy.scheduling.standing import Standing
 from admission.policy.scheduling.state import Steps
 from admission.policy.scheduling.victims import Candidate
-from admission.policy.scheduling.waiting import CLUSTER_CHANGED
 from admission.policy.verdicts import Evict, Eviction, SetClaim, Wait
 from kube.api.meta import Time
 from kube.api.workload import Claim, PodSetAssignment
@@ -44,7 +43,7 @@ class Choice(NamedTuple):
 
 def make_room(attempt: Attempt, option: Option, counts: Counts, within_nominal: bool) -> Steps[Evict | None]:
     queue, usage = attempt.queue, option.usage(counts)
-    attempt.parking.signals.update({("victims", queue.root): None, CLUSTER_CHANGED: None})
+    attempt.parking.signals.update({("victims", queue): None, ("victims", queue.root): None})
     gang = attempt.gang(option, counts)
     choice = None
     if queue.spec.preemption.defragmentation and defragmentation.applies(attempt, option, usage):

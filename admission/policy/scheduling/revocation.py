@@ -11,7 +11,7 @@ from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue, Tenant
 from admission.policy.scheduling.vetting import closed_door
 from admission.policy.verdicts import Evict, Eviction
-from kube import quantity
+from kube import keys, quantity
 
 REASON = "QuotaLowered"
 RETRY_SECONDS = 60.0
@@ -82,7 +82,7 @@ def _evictions(state: State, root: Tenant, now: float) -> list[Eviction]:
     running = [(job, queue) for queue in root.queues for job in queue.running]
     chosen: list[tuple[Job, Queue, Shortage]] = []
     with ExitStack() as gone:
-        gone.enter_context(supposing([(queue, job.usage, -1) for job, queue in running if job.entry.leaving]))
+        gone.enter_context(supposing([(queue, job.usage, -1) for job, queue in running if _excused(job)]))
         suspects = [(job, queue) for job, queue in running if not job.entry.leaving and overdraft(job, queue)]
         suspects.sort(
             key=lambda pair: (pair[0].entry.priority, victims.cost(state, pair[0], pair[0].usage, now))
@@ -105,6 +105,11 @@ def _evictions(state: State, root: Tenant, now: float) -> list[Eviction]:
                 chosen.remove((job, queue, shortage))
                 gone.enter_context(supposing([(queue, job.usage, 1)]))
     return [Eviction(job.uid, REASON, _lowered(shortage)) for job, _, shortage in chosen]
+
+
+def _excused(job: Job) -> bool:
+    """An adopted job may overdraw its queue, which must not cost another job its run."""
+    return job.entry.leaving or keys.ADOPTED in job.entry.workload.metadata.labels
 
 
 def _within_budgets(job: Job, disrupted: dict[tuple[str, str], int]) -> bool:

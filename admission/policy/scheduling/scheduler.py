@@ -15,7 +15,7 @@ from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.status import Statuses
 from admission.policy.scheduling.tree import Tree, blueprint
 from admission.policy.scheduling.versions import PolicyWrite
-from admission.policy.scheduling.waiting import CLUSTER_CHANGED, Line
+from admission.policy.scheduling.waiting import CLUSTER_CHANGED, ROOM_FREED, Line
 from kube.api.queues import CohortStatus, QueueStatus
 from placement.outcome import NoFit, Undecided
 from placement.protocol import Probe
@@ -65,6 +65,7 @@ class Scheduler:
         room.ring(now)
         if state.nodes_freed:
             state.nodes_freed = False
+            room.signal(ROOM_FREED)
             room.ajar.update(dict.fromkeys(state.misses.reopen(room.behind)))
         gates, room.ajar = room.ajar, {}
         for gate in gates:
@@ -128,7 +129,7 @@ class Scheduler:
 
     def next_wake(self) -> float | None:
         state, room = self._state, self._state.room
-        if room.awake or room.ajar or room.untold or self._candidates or (state.nodes_freed and room.behind):
+        if room.awake or room.ajar or room.untold or self._candidates or (state.nodes_freed and room.lines):
             return self._now
         soonest = min(
             room.next_alarm(),

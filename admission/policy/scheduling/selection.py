@@ -7,6 +7,7 @@ from admission.policy.scheduling.quota import Change, Shortage, Usage, supposing
 from admission.policy.scheduling.rights import Spare
 from admission.policy.scheduling.tenants import Queue
 from admission.policy.scheduling.victims import Candidate
+from admission.policy.scheduling.waiting import ROOM_FREED
 from placement.protocol import Bound, Victim
 
 
@@ -33,11 +34,15 @@ class Selection:
             for job in queue.running:
                 if rights.outranks_in_queue(attempt.job, job, queue):
                     self._add(job, queue, rights.IN_QUEUE)
-        contested = [each.slot for each in self.shortages] or list(self.usage)
-        for other in queue.root.queues if queue.spec.preemption.reclaim_within_cohort != "Never" else ():
-            if other is not queue and other.running:
-                self._add_borrowers(other, contested)
+        stuck_at_home = not self.candidates and any(each.account is queue for each in self.shortages)
+        if queue.spec.preemption.reclaim_within_cohort != "Never" and not stuck_at_home:
+            contested = [each.slot for each in self.shortages] or list(self.usage)
+            for other in queue.root.borrowers:
+                if other is not queue:
+                    self._add_borrowers(other, contested)
         if self.candidates:
+            # Too few victims may become enough whenever anything else leaves.
+            attempt.parking.signals[ROOM_FREED] = None
             self._add_leavers()
 
     def _add_borrowers(self, other: Queue, contested: list[tuple[str, str]]) -> None:

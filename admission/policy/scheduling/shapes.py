@@ -29,7 +29,7 @@ class Shape:
         self.counts: Counts = tuple(pod_set.count for pod_set in pod_sets)
         self.floors: Counts = tuple(min(each.min_count or each.count, each.count) for each in pod_sets)
         self.steps: Counts = tuple(
-            max((part.size for part in each.topology_request.slices), default=1) for each in pod_sets
+            max([1, *(part.size for part in each.topology_request.slices)]) for each in pod_sets
         )
         """A sliced role grows and shrinks by whole slices."""
         self.least: Resources = Counter()
@@ -41,6 +41,8 @@ class Shape:
         self.largest_pod = max(map(accelerators, self.requests))
         self.fits_a_node: set[object] = set()
         """The flavor choices under which no pod was found too large for every node."""
+        self.no_domain_until: dict[object, float] = {}
+        """By flavor choice: until when to take it that no domain would hold it even if all jobs left."""
 
     def named(self, counts: Counts) -> dict[str, int]:
         return {pod_set.name: count for pod_set, count in zip(self.pod_sets, counts, strict=True)}

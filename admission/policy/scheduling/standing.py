@@ -33,7 +33,7 @@ class Standing:
     def goes_before(self, other: "Standing") -> bool:
         if self.queue is other.queue and not self.firm:
             return self.rank[2:] < other.rank[2:]
-        return self.rank < other.rank
+        return self.firm or (self.rank < other.rank and not other.entitled)
 
     def pending(self) -> list[Job]:
         """The awaited jobs that have yet to make room."""

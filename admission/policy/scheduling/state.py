@@ -68,6 +68,7 @@ class State:
         for job in self.jobs.values():
             self._withdraw(job, now)
         self.tree = tree
+        self.vacated.clear()
         self.claims = Standings(self.jobs)
         for job in self.jobs.values():
             self.track(job.entry, now)
@@ -188,12 +189,15 @@ class State:
         self._book(job, -1, now)
         job.charge, job.usage = charge, usage_of(charge.assignments) if charge else {}
         job.charged_to, job.job_class = (queue, job_class) if charge else (None, None)
+        within_quota = queue is not None and not queue.is_borrowing
         self._book(job, 1, now)
+        if queue and within_quota and queue.is_borrowing:
+            self.room.signal(("victims", queue.root))
         self.ranks.clear()
         returned = difference(before, job.usage)
         if charged_before and (returned or not charge):
             self.room.quota_fell(charged_before, returned)
-            self.room.signal(("victims", charged_before.root))
+            self.room.signal(("victims", charged_before))
             self.note_nodes_freed(now)
         self._stir_claims_on(job)
         if charge:
@@ -211,6 +215,7 @@ class State:
         if queue is None:
             return
         queue.charge(job.usage, sign)
+        queue.note_use()
         queue.count_job(sign)
         if sign > 0:
             queue.running[job] = None

@@ -46,6 +46,8 @@ class Tenant(Account):
         """The ClusterQueues at or below it."""
         self.lenders: list[Queue] = []
         """On a root, those of its queues that have a loan term."""
+        self.borrowers: dict[Queue, None] = {}
+        """On a root, those of its queues that are above their nominal quota."""
         self.own: Resources = {}
         """Its total, summed over flavors."""
         self.whole: Resources = {}
@@ -110,6 +112,16 @@ class Queue(Tenant):
         policy = spec.preemption
         self.strict = spec.queueing_strategy == "StrictFIFO"
         self.preempts = policy.within_cluster_queue != "Never" or policy.reclaim_within_cohort != "Never"
+
+    @property
+    def is_borrowing(self) -> bool:
+        return self in self.root.borrowers
+
+    def note_use(self) -> None:
+        if self.parent and any(self.above_total(slot) > 0 for slot in self.used):
+            self.root.borrowers[self] = None
+        else:
+            self.root.borrowers.pop(self, None)
 
 
 class JobClass:

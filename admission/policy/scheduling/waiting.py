@@ -37,6 +37,7 @@ Gate = Room | Miss
 Signal = Hashable
 """Something that happens, and wakes every line that listens for it."""
 CLAIM_ENDED = "a claim ended or a lender fell idle"
+ROOM_FREED = "any job left or nodes changed"
 CLUSTER_CHANGED = "nodes changed"
 
 

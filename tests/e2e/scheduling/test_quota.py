@@ -42,7 +42,8 @@ def test_the_example_borrows_flavor_by_flavor_and_rejects_the_impossible(cluster
     cluster.delete("Job", "first")
     cluster.wait_running(1, "third")
     log = str(cluster.sandbox.dir / "audit")
-    cluster.wait(lambda: "grant 1 pods" in cluster.muster("audit", "-n", cluster.namespace, "--log", log, "--replay").stdout)
+    arguments = ("audit", "-n", cluster.namespace, "--log", log, "--replay", "-o", "json")
+    cluster.wait(lambda: "grant 1 pods on shared-h100" in cluster.muster(*arguments).stdout, "a replay")
 
 
 def test_a_job_starts_short_and_grows_when_the_quota_does(cluster):
