@@ -30,6 +30,7 @@ class Binder:
     ledger: Ledger
     spawn: Spawn
     _calls: dict[str, asyncio.Future[str]] = field(default_factory=dict)
+    _sending: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(32))
 
     async def bind(self, member: Member, node: str) -> str:
         """Returns the error for kube-scheduler, which is empty if the pod is bound to the node."""
@@ -90,7 +91,8 @@ class Binder:
             self.answer(uid, f"{VOICE}this extender no longer leads")
 
     async def _send(self, pod: Pod, node: str, marks: dict[str, str]) -> None:
-        error = await self._write(pod, node, marks)
+        async with self._sending:
+            error = await self._write(pod, node, marks)
         if error:
             log.warning(
                 "not bound", extra={"pod": f"{pod.namespace}/{pod.name}", "node": node, "error": error}

@@ -1,7 +1,9 @@
 """Reviews each gang when it changes, and carries out what the review asks for."""
 
+import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from extender import metrics, pod_writes
@@ -46,6 +48,7 @@ class Keeper:
     hierarchies: list[tuple[str, ...]]
     _hungry: set[GangKey] = field(default_factory=set)
     _next_offer: float = 0.0
+    _pod_writes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(16))
 
     def review(self, key: GangKey, now: float) -> float:
         if key == ROOM:
@@ -67,7 +70,7 @@ class Keeper:
         for key in sorted(self._hungry, key=self._seniority):
             self.ledger.changed(key)
         for member in verbs.let_back_in(self.ledger):
-            self.spawn(pod_writes.nudge(self.client, member.pod, ""))
+            self.spawn(self._patiently(pod_writes.nudge, member.pod, ""))
         return NEVER
 
     def _seniority(self, key: GangKey) -> tuple[bool, int, float, GangKey]:
@@ -95,9 +98,9 @@ class Keeper:
             case actions.TurnAway(member, message):
                 self.binder.answer(member.pod.uid, message)
             case actions.Nudge(member, node):
-                self.spawn(pod_writes.nudge(self.client, member.pod, node))
+                self.spawn(self._patiently(pod_writes.nudge, member.pod, node))
             case actions.Delete(member):
-                self.spawn(pod_writes.delete(self.client, member.pod))
+                self.spawn(self._patiently(pod_writes.delete, member.pod))
             case actions.Release(hold):
                 log.info("Released", extra=_about(crew))
                 self.reservations.remove(hold)
@@ -114,6 +117,11 @@ class Keeper:
                 self._report(crew, action)
             case actions.Whole(hold, recovered_after):
                 self._whole(crew, hold, recovered_after)
+
+    async def _patiently(self, write: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        """A large gang's thousands of pod writes must leave connections for Reservations and Bindings."""
+        async with self._pod_writes:
+            await write(self.client, *arguments)
 
     async def _place(self, crew: Crew, request: actions.Place) -> None:
         tracker = self.groups.trackers.get(crew.key)
@@ -157,6 +165,8 @@ class Keeper:
             )
         elif hold and not hold.standalone:
             subject = Subject(keys.API_VERSION, "Workload", key.namespace, hold.ref.name, hold.ref.uid)
+        elif first := next(iter(crew.unseated.values()), None):
+            subject = Subject("v1", "Pod", key.namespace, first.pod.name, first.pod.uid)
         else:
             return
         if event:

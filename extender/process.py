@@ -19,6 +19,8 @@ from kube.client import Client, connect
 from kube.lease import Leadership
 
 LEASE = "muster-extender"
+_CONNECTIONS = 64
+"""More than Bindings and other pod writes may take together."""
 _BACKLOG = 8192
 """A whole gang's bind calls arrive at once."""
 
@@ -40,7 +42,7 @@ async def serve(options: Options) -> None:
     tls = MutualTls(options.tls_dir) if options.tls_dir else None
     address = _advertised(options)
     async with contextlib.AsyncExitStack() as stack:
-        client = await stack.enter_async_context(connect(options.kubeconfig))
+        client = await stack.enter_async_context(connect(options.kubeconfig, concurrency=_CONNECTIONS))
         patient = aiohttp.ClientTimeout(total=None, sock_connect=5)
         session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=patient)
         await stack.enter_async_context(session)

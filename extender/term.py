@@ -55,6 +55,8 @@ class Term:
         began = time.monotonic()
         try:
             async with self._tasks:
+                self.spawn(self.watches.devices.run())
+                await self.watches.devices.synced.wait()
                 informers = [*self.watches.informers, self._reservations.informer]
                 for service in (*(one.run() for one in informers), self._groups.run(), self._events.run()):
                     self.spawn(service)

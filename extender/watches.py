@@ -1,4 +1,4 @@
-"""Feeds the ledger from the API: nodes, pods, namespaces, storage and Topology objects."""
+"""Feeds the ledger from the API: nodes, pods, namespaces, storage, devices and Topology objects."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from extender.core.devices import DeviceRoom
 from extender.core.ledger import Ledger
 from extender.core.members import is_news
 from extender.core.pods import Pod, pod_of
@@ -13,6 +14,8 @@ from extender.core.state import Member
 from extender.settings import ExtenderSettings
 from kube.api.flavors import Topology
 from kube.client import ApiError, Client
+from kube.devices.records import CLAIMS, Allocation, allocation_of
+from kube.devices.watch import DeviceWatch
 from kube.informer import Informer
 from kube.nodes import node_of
 from kube.pods import has_ended
@@ -35,11 +38,18 @@ class Watches:
         self._glimpsed: dict[str, float] = {}
         """By UID: when a pod that the watch has not shown yet came in a call."""
         self._storage = StorageWatch(client, ledger.opened)
+        self._room = DeviceRoom(ledger)
+        self._claims = Informer(client, CLAIMS, allocation_of, self._on_claim)
+        self.devices = DeviceWatch(client, self._on_devices, self._claims)
+        """It must be synced before the informers start, so that pods are read with their devices."""
+        self._unmodelled: dict[str, Json] = {}
+        """By UID: waiting pods to read again when the catalog of devices changes."""
+        self._nodes = Informer(client, NODES, node_of, self._on_node)
         self._pods = Informer(client, PODS, self._read_pod, self._on_pod)
         self._topologies = Informer(client, Topology.resource, _levels, self._on_topology)
         self.hierarchies: list[tuple[str, ...]] = list(filter(None, [settings.topology_levels]))
         self.informers: list[Informer[Any]] = [
-            Informer(client, NODES, node_of, self._on_node),
+            self._nodes,
             Informer(client, NAMESPACES, _labels, self._on_namespace, metadata_only=True),
             self._pods,
             self._topologies,
@@ -59,7 +69,7 @@ class Watches:
             return member
         if uid in self._deleted or (member is None and uid in ledger.cluster.residents):
             return None
-        pod = pod_of(raw, self._settings.scheduler_names)
+        pod = self._pod_of(raw)
         if pod.pending is None:
             return None
         if member:
@@ -90,8 +100,16 @@ class Watches:
                     self._on_pod("", member.pod, None)
                 self._glimpsed.pop(uid, None)
 
+    def _pod_of(self, raw: Json) -> Pod:
+        pod = pod_of(raw, self._settings.scheduler_names, self.devices.catalog)
+        if pod.pending and pod.pending.unmodelled:
+            self._unmodelled[pod.uid] = raw
+        else:
+            self._unmodelled.pop(pod.uid, None)
+        return pod
+
     def _read_pod(self, raw: Json) -> Pod | None:
-        pod = pod_of(raw, self._settings.scheduler_names)
+        pod = self._pod_of(raw)
         return None if pod.end and pod.gang is None else pod
 
     def _on_pod(self, key: str, old: Pod | None, new: Pod | None) -> None:
@@ -100,17 +118,39 @@ class Watches:
             self._ledger.observe(new, time.time())
             self._pod_changed(new.uid)
         elif old:
+            self._unmodelled.pop(old.uid, None)
             self._ledger.forget(old.uid)
             self._pod_changed(old.uid)
             self._deleted[old.uid] = None
             if len(self._deleted) > _REMEMBERED_DELETIONS:
                 self._deleted.popitem(last=False)
+        if (pod := new or old) and pod.node in self._room.catalog.by_node:
+            self._equip(pod.node)
+
+    def _on_claim(self, key: str, old: Allocation | None, new: Allocation | None) -> None:
+        for node in self._room.note(key, old, new):
+            self._equip(node)
+
+    def _on_devices(self) -> None:
+        before, catalog = self._room.catalog, self.devices.catalog
+        if catalog is not before:
+            self._room.use(catalog, self._claims.items)
+            for name in before.by_node.keys() | catalog.by_node.keys():
+                self._equip(name)
+        for raw in list(self._unmodelled.values()):
+            pod = self._pod_of(raw)
+            if (member := self._ledger.members.get(pod.uid)) and member.waiting and member.pod != pod:
+                self._ledger.reread(member, pod, time.time())
+
+    def _equip(self, name: str) -> None:
+        if node := self._nodes.items.get(name):
+            self._on_node(name, None, node)
 
     def _on_node(self, name: str, old: Node | None, new: Node | None) -> None:
-        if new:
-            self._ledger.set_node(new)
-        else:
+        if new is None:
             self._ledger.remove_node(name)
+        elif (equipped := self._room.equipped(new)) != self._ledger.cluster.nodes.get(name):
+            self._ledger.set_node(equipped)
 
     def _on_namespace(self, name: str, old: Labels | None, new: Labels | None) -> None:
         self._ledger.cluster.set_namespace(name, new or {})

@@ -120,6 +120,10 @@ class Ledger(Capacity):
                 return
         self._house(member)
 
+    def reread(self, member: Member, pod: Pod, now: float) -> None:
+        """The same version of a waiting pod now means something else."""
+        self._update(member, pod, now)
+
     def finish_loading(self) -> None:
         self.loading = False
         for member in self.members.values():

@@ -6,8 +6,10 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kube import keys
+from kube.devices.catalog import NO_DEVICES, Catalog, ClaimNotModelled
 from kube.pods import claim_names, condition_of, constraints_of, controller_of, gates_of, resident_of, shared
 from kube.requests import pod_requests
 from kube.resources import Json
@@ -59,6 +61,8 @@ class Pending(Struct, frozen=True):
     """By Muster's gang gate."""
     held_back: bool = False
     """By any other gate."""
+    unmodelled: str = ""
+    """Why its resource claims cannot be counted. Such a pod gets no place."""
     rejection: str = ""
     """kube-scheduler's message, while it finds the pod unschedulable."""
 
@@ -86,7 +90,7 @@ class Pod(Struct, frozen=True, gc=False):
         return Resident(self.uid, node, *traits, owner, role, rank, self.terminating)
 
 
-def pod_of(raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,)) -> Pod:
+def pod_of(raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,), devices: Catalog = NO_DEVICES) -> Pod:
     metadata, spec = raw["metadata"], raw["spec"]
     labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
     gang = _gang_of(metadata["namespace"], labels, notes, spec, scheduler_names)
@@ -99,6 +103,11 @@ def pod_of(raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,))
         if not end:
             pending = _pending(raw, notes)
             traits = pending.constraints
+    if spec.get("resourceClaims") and spec.get("schedulerName") in scheduler_names:
+        try:
+            requests = shared(devices.add_claims(requests, metadata["namespace"], spec))
+        except ClaimNotModelled as cause:
+            pending = pending and replace(pending, unmodelled=str(cause))
     if gang and not gang.name and pending and pending.held_back:
         gang = None  # It waits in a queue, perhaps among thousands, and is of no concern until admitted.
     marks = labels | notes if gang else {}

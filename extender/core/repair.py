@@ -173,7 +173,7 @@ def _watch_deadline(
         hold.lost_at = review.now
     if short:
         hold.short_since = review.now if hold.short_since is None else hold.short_since
-        _give_up_in_time(hold, hold.short_since, counts, short, settings, review)
+        _give_up_in_time(ledger, hold, hold.short_since, counts, short, settings, review)
     elif not any(member.assumed for member in crew.members.values()):
         hold.short_since = None
         if not absent:
@@ -181,14 +181,22 @@ def _watch_deadline(
 
 
 def _give_up_in_time(
-    hold: Hold, since: float, counts: Tally, short: int, settings: ExtenderSettings, review: Review
+    ledger: Ledger,
+    hold: Hold,
+    since: float,
+    counts: Tally,
+    short: int,
+    settings: ExtenderSettings,
+    review: Review,
 ) -> None:
     if not hold.was_whole:
         limit = hold.barrier_seconds or settings.barrier_deadline(hold.size)
         exist, came = counts.seated.total(), counts.arrived.total()
         if exist + came > hold.furthest:
             hold.furthest, hold.furthest_at = exist + came, review.now
-        # A slow controller that still makes progress would only be slowed further by a roll-back.
+        elif exist > came and ledger.passed_at > hold.furthest_at and _only_in_line(hold):
+            hold.furthest_at = ledger.passed_at
+        # A controller or kube-scheduler that is behind with its work would only be set back by a roll-back.
         if review.due(min(max(since, hold.furthest_at) + limit, since + LONGEST_BARRIER_SECONDS)):
             detail = f"{exist} of {hold.size} members exist and {came} passed kube-scheduler's filters"
             parked = (seat.member.pod for seat in hold.each_seat() if seat.member and is_parked(seat.member))
@@ -206,6 +214,12 @@ def _give_up_in_time(
             message = f"the gang still lacked {short} of its members after {limit:.0f} s"
             cause = f": {hold.status.message}" if hold.status.message else ""
             fail(hold, "ReplacementTimeout", message + cause, review)
+
+
+def _only_in_line(hold: Hold) -> bool:
+    """Whether a member waits for nothing but kube-scheduler to get to it."""
+    approaches = (seat.member.approach for seat in hold.each_seat() if seat.member)
+    return any(one and one.due_since and not one.passed and not one.refused_at for one in approaches)
 
 
 def replacement_timeout(hold: Hold, settings: ExtenderSettings) -> float:

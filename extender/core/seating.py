@@ -56,7 +56,7 @@ def seat_for(
     pod, pending = member.pod, member.pod.pending
     assert pending is not None
     reach = volumes(pod.namespace, pending.claims) if pending.claims else ()
-    if hold.standalone and (pending.held_back or isinstance(reach, str)):
+    if pending.unmodelled or (hold.standalone and (pending.held_back or isinstance(reach, str))):
         return None
 
     def usable(seat: Seat) -> bool:

@@ -34,7 +34,7 @@ class Approach:
     nudged: bool = False
     """Its gate was lifted, or it was woken, for its present place."""
     let_through: bool = False
-    """Its gate was lifted because its PodGroup does not exist."""
+    """Its gate was lifted because its PodGroup was deleted."""
 
 
 @dataclass(slots=True, eq=False)
@@ -225,6 +225,11 @@ class Crew:
     """When the last waiting member came."""
     reason: str = ""
     """Why a PodGroup's pods have no place."""
+    had_group: bool = False
+    orphaned_at: float | None = None
+    """Since when its PodGroup has been missing."""
+    reported: bool = False
+    """Whether an Event has said so."""
     search: Search = field(default_factory=Search)
 
 

@@ -25,6 +25,8 @@ def wait_text(crew: Crew, member: Member) -> str:
     hold, seat, name = crew.hold, member.seat, crew.key.name
     if hold and hold.open and seat and not seat.obstacle:
         return ""
+    if member.pod.pending and member.pod.pending.unmodelled:
+        return VOICE + member.pod.pending.unmodelled
     if hold and (hold.failed or hold.leaving):
         return f"{VOICE}this attempt of the gang is being rolled back"
     if hold and hold.open and (seat or hold.standalone):
@@ -115,7 +117,9 @@ def _usher(ledger: Ledger, seat: Seat, gathered: bool, settings: ExtenderSetting
     ):
         approach.told, approach.nudged = "", True
         review.actions.append(Nudge(member, "" if narrowed else seat.node))
-    if review.due(_refusal_time(ledger, seat.hold, approach, settings)):
+    # A pod that filter rejected is woken again and again, so only a rejection that recent is evidence.
+    refusal_time = _refusal_time(ledger, seat.hold, approach, settings)
+    if review.due(refusal_time) if is_parked(member) else approach.told_at >= refusal_time:
         approach.refused_at = review.now if is_parked(member) else None
         said = pending.rejection if is_parked(member) else "it did not offer the node"
         review.actions.append(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from extender.core import limits, repair, reshaping, seating
-from extender.core.actions import Delete, Nudge, Place, Release, Review
+from extender.core.actions import Delete, Nudge, Place, Release, Report, Review
 from extender.core.ledger import Ledger
 from extender.core.pods import Pod
 from extender.core.state import Crew, Hold, Member
@@ -34,12 +34,14 @@ def advance(
     review: Review,
 ) -> None:
     hold = crew.hold
+    if tracker:
+        crew.had_group, crew.orphaned_at, crew.reported = True, None, False
     if hold and hold.leaving:
         return
     if hold and (tracker is None or tracker.group.uid != hold.ref.uid):
         _release(hold, review)
     elif tracker is None:
-        _let_orphans_through(crew, review)
+        _tend_orphans(crew, review)
     elif hold is None:
         _plan(ledger, crew, tracker, hierarchies, review)
         crew.reason = tracker.waiting[0]
@@ -59,18 +61,20 @@ def _release(hold: Hold, review: Review) -> None:
     review.actions.append(Release(hold))
 
 
-def _let_orphans_through(crew: Crew, review: Review) -> None:
-    """Without its gate, a pod is rejected by filter, which puts the reason where its owner looks."""
+def _tend_orphans(crew: Crew, review: Review) -> None:
+    """Pods that are ahead of their group stay gated. A deleted group leaves no gate behind."""
     crew.reason = "PodGroupNotFound"
-    for member in crew.unseated.values():
+    crew.orphaned_at = review.now if crew.orphaned_at is None else crew.orphaned_at
+    if not crew.unseated or not review.due(crew.orphaned_at + _ORPHAN_SECONDS):
+        return
+    if not crew.reported:
+        crew.reported = True
+        review.actions.append(
+            Report(crew.reason, f"the pod names the PodGroup {crew.key.name}, which does not exist")
+        )
+    for member in crew.unseated.values() if crew.had_group else ():
         pending, approach = member.pod.pending, member.approach
-        if (
-            pending
-            and approach
-            and pending.gated
-            and not approach.let_through
-            and review.due(crew.joined_at + _ORPHAN_SECONDS)
-        ):
+        if pending and pending.gated and approach and not approach.let_through:
             approach.let_through = True
             review.actions.append(Nudge(member))
 

@@ -20,6 +20,8 @@ from placement.topology import domain_of, path_to
 def obstruction(pod: Pod, volumes: Volumes) -> str:
     """Why a waiting pod cannot be counted yet."""
     assert pod.pending is not None
+    if pod.pending.unmodelled:
+        return pod.pending.unmodelled
     if pod.pending.held_back:
         return "it has a scheduling gate that is not Muster's"
     reach = volumes(pod.namespace, pod.pending.claims)

@@ -144,6 +144,7 @@ def test_a_node_that_is_merely_not_sampled_is_nominated_and_never_given_up():
     world.run(0.5, schedule=False)
     assert [nudge.node for nudge in world.actions(Nudge)] == ["r1-n1"]
 
+    world.run(20, step=1, schedule=False)
     world.offer("p0", ["r1-n1"])
     world.run(10, schedule=False)
     assert world.bound() == {"p0": "r1-n1"} and not hold.refused
@@ -159,7 +160,10 @@ def test_a_lasting_refusal_moves_the_place_but_a_busy_scheduler_gets_longer(busy
     for _ in range(seconds):
         assert hold.plan.nodes["main"] == ("r1-n1",)
         world.ledger.passed_at = world.now * busy
-        world.run(1, schedule=False)
+        world.now += 1
+        world.offer("p0", ["r1-n3"])
+        world.review()
+    world.review()
     assert hold.refused == {("main", "r1-n1")} and hold.plan.nodes["main"] != ("r1-n1",)
 
 
@@ -193,6 +197,18 @@ def test_the_annotations_alone_give_no_place(labels):
         "rider", labels=labels, annotations={"muster.dev/reservation": "job-1", "muster.dev/pod-set": "main"}
     )
     assert hold.seats["main"][0].member is None
+
+
+def test_a_gang_that_is_only_behind_others_in_kube_schedulers_queue_keeps_its_nodes():
+    world = World(barrier_seconds=10)
+    hold = world.reserve(1)
+    world.add_queued("p0")
+    for _ in range(10):
+        world.ledger.passed_at = world.now
+        world.run(5, step=5, schedule=False)
+    assert not hold.failed
+    world.run(15, step=5, schedule=False)
+    assert hold.status.reason == "BarrierTimeout"
 
 
 def test_a_hold_that_nobody_secures_is_dropped_early():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.core.actions import Delete, Nudge, Place, Publish
+from extender.core.actions import Delete, Nudge, Place, Publish, Report
 from placement.constraints import NodeSelectorTerm, Requirement
 from tests.extender.world import World, key
 from tests.harness.builders import HOST
@@ -148,6 +148,13 @@ def test_each_pod_gets_the_node_of_its_own_volume():
     assert world.bound() == {"a": "r1-n2", "b": "r1-n1", "any": "r1-n3"}
 
 
+def test_pods_that_are_ahead_of_their_group_stay_gated_and_are_told_once():
+    world = World()
+    world.add_pod("p", "g", schedulingGates=[{"name": "muster.dev/gang"}])
+    world.run(600, step=10)
+    assert not world.actions(Nudge) and [one.reason for one in world.actions(Report)] == ["PodGroupNotFound"]
+
+
 def test_no_gate_is_left_on_pods_whose_group_was_deleted():
     world = World()
     world.add_group("g", 2)
@@ -156,7 +163,7 @@ def test_no_gate_is_left_on_pods_whose_group_was_deleted():
     assert not world.actions(Nudge)
 
     del world.trackers[key("g")]
-    world.run()
+    world.run(6)
     assert "schedulingGates" not in world.pods["p"]["spec"]
     assert "PodGroupNotFound" in str(world.offer("p").rejected)
 
