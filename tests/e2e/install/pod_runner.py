@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 import yaml
 
 from muster.sandbox.folder import Folder
+from muster.shipped import MANIFESTS
 from tests.harness.sandbox import MUSTER_COMMAND
 from tests.harness.tools import tool
 from tests.harness.waiting import wait
@@ -85,7 +86,7 @@ class RunningPod:
         ]
         command = MUSTER_COMMAND if program == "muster" else [tool(program)]
         with (self._root / f"{container['name']}.log").open("w") as log:
-            environment = {"KUBECONFIG": str(self._kubeconfig)}
+            environment = {"KUBECONFIG": str(self._kubeconfig), "PYTHONPATH": str(MANIFESTS.parent)}
             return subprocess.Popen(
                 [*command, *arguments], stdout=log, stderr=log, env=environment, cwd=self._root
             )
