@@ -34,8 +34,10 @@ def _attempt(workload):
 
 
 class Judge:
-    def __init__(self, history, queueing=True):
+    def __init__(self, history, queueing=True, stale_seconds=RACE_SECONDS):
         self.broken = []
+        self._stale_seconds = stale_seconds
+        self._node_moved_at = {}
         self._queueing = queueing
         self._objects = defaultdict(dict)
         self._occupants = defaultdict(dict)  # node -> pod UID -> (requests, when Muster must know of it)
@@ -61,6 +63,10 @@ class Judge:
         if change.kind in ("ClusterQueue", "Cohort"):
             if before and (change.deleted or before.get("spec") != change.obj.get("spec")):
                 self._quota_changed_at = change.at
+        elif change.kind == "Node":
+            metadata = change.obj["metadata"]
+            if before and (change.deleted or before["metadata"].get("labels") != metadata.get("labels")):
+                self._node_moved_at[metadata["name"]] = change.at
         elif change.kind == "Reservation":
             spec = change.obj["spec"]
             if spec.get("committed"):
@@ -80,7 +86,7 @@ class Judge:
         over = change.deleted or pod["status"]["phase"] in ("Succeeded", "Failed")
         if not (before and before["spec"].get("nodeName")):
             by_muster = pod["spec"]["schedulerName"] == "muster" and before is not None
-            known_from = change.at if by_muster else change.at + RACE_SECONDS
+            known_from = change.at if by_muster else change.at + self._stale_seconds
             self._occupants[node][uid] = (pod_requests(pod["spec"]), known_from)
             if by_muster:
                 self._check_room(change, node)
@@ -119,6 +125,10 @@ class Judge:
             )
         place = self._objects["Node"].get((None, node), {}).get("metadata", {}).get("labels", {})
         domains = {scope: place.get(scope[1]) for scope in self._required(owner, notes)}
+        if node in self._node_moved_at and (
+            not place or change.listed or change.at - self._node_moved_at[node] < self._stale_seconds
+        ):
+            domains = {}  # The Binding crossed the node's relabelling or deletion.
         identity = self._gang_of[metadata["uid"]] = (kind, _key(owner), owner["metadata"]["uid"], attempt)
         gang = self._gangs[identity]
         for scope, domain in domains.items():
@@ -161,7 +171,7 @@ class Judge:
         new = Counter() if change.deleted else quota_rules.held(workload)
         self._usage.subtract(old)
         self._usage.update(new)
-        if change.at - self._quota_changed_at > RACE_SECONDS and not self._was_running(workload):
+        if change.at - self._quota_changed_at > self._stale_seconds and not self._was_running(workload):
             specs = [
                 {key[1]: obj.get("spec", {}) for key, obj in self._objects[kind].items()}
                 for kind in ("ClusterQueue", "Cohort")

@@ -113,6 +113,10 @@ class Recorder:
         self._changes = []
         self._streams = [_Stream(api, kind, self._changes) for kind in KINDS]
 
+    def arrivals(self, start):
+        """The changes after the first `start`, at once and as they came, which across kinds is no order."""
+        return self._changes[start:]
+
     def history(self):
         """Every change up to now, in the order in which they were made."""
         horizon = min([stream.catch_up() for stream in self._streams])

@@ -17,6 +17,9 @@ class Watcher:
     def __exit__(self, *_):
         self._recorder.stop()
 
+    def arrivals(self, start):
+        return self._recorder.arrivals(start)
+
     def history(self):
         return self._recorder.history()
 

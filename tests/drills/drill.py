@@ -1,0 +1,84 @@
+"""Runs a programme of faults, several at a time, and then lets the cluster drain."""
+
+import itertools
+import random
+import time
+from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+import orjson
+
+from tests.drills import verdicts
+from tests.drills.faults.nodes import collect_orphans
+from tests.drills.injection import Injection
+from tests.drills.progress import Progress
+from tests.drills.rig import PATIENCE
+from tests.drills.stage import WITNESSES, staged
+
+_AT_ONCE = 5
+_LOOK_AHEAD = 24
+"""How far a fault may jump the programme, so that cheap ones do not all come first."""
+_TRIES = 8
+
+
+class Outcome(NamedTuple):
+    injections: list[Injection]
+    progress: Progress
+    jobs: int
+    seconds: float
+    verdicts: dict[str, list[str]]
+    """Promise -> how it was broken."""
+    gaps: int
+
+    @property
+    def passed(self):
+        return not any(self.verdicts.values())
+
+
+def run(rig, programme, seed, tell=lambda injection: None, drain_seconds=PATIENCE):
+    began, injections, mishaps = time.time(), [], []
+    with staged(rig, seed) as stage, stage.repeating(lambda: collect_orphans(stage), 2):
+        try:
+            for injection in _inject(stage, programme, seed):
+                injections.append(injection)
+                tell(injection)
+        except AssertionError as error:
+            mishaps.append(str(error))
+        stage.stream.flowing = False
+        stage.happens(lambda: not stage.stream.unfinished(), drain_seconds)
+        stage.happens(lambda: stage.stream.leftovers().keys() <= WITNESSES.keys(), min(drain_seconds, 30))
+        missed = Counter(kind.name for kind in programme) - Counter(
+            one.kind.name for one in injections if one.counted
+        )
+        mishaps += [f"{count} of {name} did not land" for name, count in missed.items()]
+        history = stage.watcher.history()
+        (rig.sandbox.dir / "history.jsonl").write_bytes(
+            b"\n".join(orjson.dumps(c._asdict()) for c in history)
+        )
+        found = verdicts.reach(stage, history) | {
+            "every fault landed": mishaps + list(map(repr, stage.errors))
+        }
+    jobs = len(stage.stream.submitted)
+    return Outcome(injections, stage.progress, jobs, time.time() - began, found, verdicts.gaps(history))
+
+
+def _inject(stage, programme, seed):
+    """Yields each try as it ends. One that did not count is made again."""
+    waiting, running, numbers = [(kind, _TRIES) for kind in programme], {}, itertools.count()
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        while waiting or running:
+            taken = set().union(*(kind.needs for kind, _ in running.values()))
+            for kind, tries in waiting[:_LOOK_AHEAD]:
+                if len(running) < _AT_ONCE and not kind.needs & taken:
+                    waiting.remove((kind, tries))
+                    injection = Injection(kind, stage, random.Random(f"{seed}/{next(numbers)}"))
+                    running[threads.submit(injection.run)] = (kind, tries)
+                    taken |= kind.needs
+                elif (kind, tries) == waiting[0]:
+                    taken |= kind.needs  # Or one that needs much would wait until the end.
+            for done in wait(running, return_when=FIRST_COMPLETED).done:
+                kind, tries = running.pop(done)
+                if not done.result().counted and tries > 1:
+                    waiting.insert(_LOOK_AHEAD // 2, (kind, tries - 1))
+                yield done.result()

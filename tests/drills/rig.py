@@ -1,0 +1,84 @@
+"""A sandbox with two replicas behind the proxy, and who leads in it."""
+
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import yaml
+
+from muster.shipped import CONFIG
+from tests.drills.proxy import Proxy
+from tests.harness.api import ApiError
+from tests.harness.sandbox import Sandbox, is_running
+from tests.harness.waiting import wait
+
+EXTENDER, SIDECAR, SCHEDULER = PARTS = ("extender", "admission", "kube-scheduler")
+LEASES = {EXTENDER: "muster-extender", SIDECAR: "muster-admission", SCHEDULER: "muster-scheduler"}
+DEFAULT_LEASE = 15
+PATIENCE = 150
+"""Seconds after which a drill gives up on what should come at once."""
+
+
+@dataclass
+class Rig:
+    sandbox: Sandbox
+    proxy: Proxy
+    lease: int
+
+    def leader(self, part, since=0.0, other_than=None):
+        """Waits for a live process of this part that has written its Lease since then."""
+
+        def find():
+            name, written_at = self.proxy.lease_writers[LEASES[part]]
+            fresh = written_at > max(since, time.time() - self.lease)
+            return fresh and name != other_than and is_running(self.sandbox.pid(name)) and name
+
+        return wait(find, f"a leading {part}", PATIENCE, self.sandbox.log_tails)
+
+
+@contextmanager
+def rig(folder, lease=DEFAULT_LEASE):
+    """With the default lease, the shipped configuration is used as it is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    settings = [] if lease == DEFAULT_LEASE else _hurried(folder, lease)
+    with (
+        Proxy(folder) as proxy,
+        Sandbox(folder, "--replicas", 2, "--api-proxy", proxy.url, *settings) as sandbox,
+    ):
+        yield Rig(sandbox, proxy, lease)
+
+
+def _hurried(folder, lease):
+    muster = {
+        "extender": {"leaseSeconds": lease, "barrierSeconds": 25, "replacementTimeoutSeconds": lease},
+        "admission": {"leaseSeconds": lease},
+    }
+    scheduler = yaml.safe_load((CONFIG / "scheduler.yaml").read_text())
+    scheduler["leaderElection"] |= {
+        "leaseDuration": f"{lease}s",
+        "renewDeadline": f"{lease - 0.5}s",
+        "retryPeriod": "400ms",
+    }
+    # Or a standby's watches would back off for up to a minute after a few restarts of the API server.
+    scheduler["delayCacheUntilActive"] = True
+    arguments = []
+    for flag, content in (("config", muster), ("scheduler-config", scheduler)):
+        path = folder / f"drill-{flag}.yaml"
+        path.write_text(yaml.safe_dump(content))
+        arguments += [f"--{flag}", path]
+    return arguments
+
+
+def insist(call, *arguments, **options):
+    """Repeats a call through outages. None if the object is gone, or is there already."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return call(*arguments, **options)
+        except (ApiError, OSError) as error:
+            status = getattr(error, "status", 0)
+            if status in (404, 409):
+                return None
+            if status in (400, 422) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)

@@ -1,0 +1,119 @@
+"""The cluster of a drill: racks, queues in one cohort, two outside checks, and the jobs that flow through."""
+
+import random
+import threading
+from contextlib import ExitStack, contextmanager
+
+from tests.drills.outside_checks import Controller, Service
+from tests.drills.progress import Progress
+from tests.drills.rig import PATIENCE, insist
+from tests.drills.stream import GROUPS, Stream, gang
+from tests.e2e.checks.services import add_http_check, add_token, scripted_service
+from tests.e2e.lifecycle.support import FRAGILE, add_check
+from tests.harness import builders
+from tests.harness.cluster import Cluster
+from tests.harness.waiting import wait
+from tests.harness.watcher import Watcher
+
+RACKS, NODES_PER_RACK = 4, 3
+QUOTAS = {"plain": 16, "checked": 16, "called": 16, "owner": 32}
+"""GPUs: 80 of the cluster's 96, for which the PodGroups compete too. The owner mostly lends its share."""
+WITNESSES = {"witness-queued": "witnesses", "witness-group": GROUPS}
+"""Jobs that run throughout, on a rack of their own that no fault touches."""
+_LIFECYCLE = {
+    "lostNodeGraceSeconds": 1,
+    "startTimeoutSeconds": 60,
+    "recoveryTimeoutSeconds": 25,
+    "backoffBaseSeconds": 0,
+    "retryLimit": 1000,
+    "retriesPerHour": 100_000,
+}
+
+
+class Stage:
+    def __init__(self, rig, watcher, server, seed):
+        self.rig, self.sandbox, self.proxy, self.watcher = rig, rig.sandbox, rig.proxy, watcher
+        self.cluster = Cluster(rig.sandbox)
+        self.progress = Progress(watcher)
+        self.stream = Stream(self.cluster, self.progress, random.Random(f"{seed}/jobs"))
+        self.controller = Controller(self.cluster, self.progress, self.cluster.name("gate"))
+        self.service = Service(server)
+        self.errors = []
+        """Of the drill's own background work."""
+        self._service_url, self._over = server.url, threading.Event()
+
+    def wait(self, check, what, timeout=PATIENCE):
+        return wait(lambda: self._raise_errors() or check(), what, timeout, self.cluster.report)
+
+    def happens(self, check, seconds):
+        """The first true result of check() within that time, or None."""
+        try:
+            return wait(check, timeout=seconds)
+        except AssertionError:
+            return None
+
+    def _raise_errors(self):
+        if self.errors:
+            raise RuntimeError("the drill itself failed") from self.errors[0]
+
+    def furnish(self):
+        cluster = self.cluster
+        cluster.add_namespace(cluster.namespace)
+        cluster.add_nodes(RACKS, NODES_PER_RACK)
+        add_token(cluster)
+        called = add_http_check(cluster, self._service_url, stage="AfterQuota", retryLimit=1000)
+        cluster.patch("HTTPCheck", called, {"spec": {"repeatSeconds": 2, "requestTimeoutSeconds": 5}})
+        particular = {
+            "checked": add_check(cluster),
+            "called": {"admissionChecksStrategy": {"admissionChecks": [{"name": called}]}},
+            "owner": {"preemption": {"reclaimWithinCohort": "Any"}},
+        }
+        common = {"cohortName": "all", "lifecycle": _LIFECYCLE, "victimProtection": {"cooldownSeconds": 0}}
+        for name, gpus in QUOTAS.items():
+            cluster.add_queue(name, gpus=gpus, **common, **particular.get(name, {}))
+        self._start_witnesses()
+
+    def _start_witnesses(self):
+        cluster, apart = self.cluster, {"test": "witnesses"}
+        taint = {"key": "witnesses", "effect": "NoSchedule"}
+        cluster.add_nodes(1, 2, labels=apart, taints=[taint])
+        cluster.add_queue("witnesses", cluster.add_flavor("witnesses", nodeLabels=apart), gpus=8)
+        place = {"nodeSelector": apart, "tolerations": [taint | {"operator": "Exists"}]}
+        for name, queue in WITNESSES.items():
+            for obj in gang(name, queue, 2, builders.RACK, gpus=4, spec=FRAGILE, **place):
+                insist(cluster.create, obj)
+        self.witness_pods = cluster.wait_running(2 * len(WITNESSES), timeout=PATIENCE)
+
+    @contextmanager
+    def repeating(self, work, pause):
+        def repeat():
+            try:
+                while not self._over.wait(pause):
+                    work()
+            except Exception as error:
+                self.errors.append(error)
+
+        thread = threading.Thread(target=repeat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._over.set()
+            thread.join()
+
+
+@contextmanager
+def staged(rig, seed):
+    with ExitStack() as stack:
+        watcher = stack.enter_context(Watcher(rig.sandbox))
+        stage = Stage(rig, watcher, stack.enter_context(scripted_service(rig)), seed)
+        stage.furnish()
+        stack.enter_context(stage.repeating(stage.progress.catch_up, 0.02))
+        for work in (
+            stage.stream.top_up,
+            stage.stream.clear_away,
+            stage.controller.answer,
+            stage.service.answer,
+        ):
+            stack.enter_context(stage.repeating(work, 0.1))
+        yield stage

@@ -1,0 +1,122 @@
+"""The promises that a drill must leave unbroken, judged from the watcher's record."""
+
+import itertools
+import json
+import time
+from collections import defaultdict
+
+from tests.drills.progress import attempt_of, job_in
+from tests.drills.stage import WITNESSES
+from tests.harness.api import is_true
+from tests.harness.judge import Judge
+
+GPU_TWICE = "no GPU given twice"
+QUOTA = "no quota exceeded"
+RELEASE = "no unsafe or double release"
+SPLIT = "no gang split across racks"
+PARTIAL = "no partial gang left"
+LEAK = "no Reservation or quota leaked"
+_PROMISE_OF = {
+    "node over its limit": GPU_TWICE,
+    "quota over its limit": QUOTA,
+    "unsafe release": RELEASE,
+    "double release": RELEASE,
+    "split gang": SPLIT,
+    "partly bound gang": PARTIAL,
+    "leaked Reservation": LEAK,
+}
+_LONGEST_PARTIAL_SECONDS = 90
+
+
+def reach(stage, history):
+    found = {promise: [] for promise in _PROMISE_OF.values()}
+    judge = Judge(history, stale_seconds=stage.rig.lease)
+    # The watcher excuses decisions that cross a change of quota. None may exceed the highest quota, though.
+    never_lowered = [c for c in history if c.kind != "ClusterQueue" or c.obj["metadata"]["generation"] == 1]
+    beyond_any = [text for text in Judge(never_lowered).broken if text.startswith("quota")]
+    for text in dict.fromkeys([*judge.broken, *judge.unsettled(), *beyond_any]):
+        found[_PROMISE_OF[text.partition(":")[0]]].append(text)
+    found[RELEASE] += [*_unapproved(stage, history), *_overlapping_attempts(history)]
+    found[PARTIAL] += [
+        f"{job} stood partly bound for {seconds:.0f} s"
+        for job, seconds in partly_bound(stage.progress)
+        if seconds > _LONGEST_PARTIAL_SECONDS
+    ]
+    found[LEAK] += [
+        f"{job} is over, and still has {what}"
+        for job, what in stage.stream.leftovers().items()
+        if job in stage.progress.finished_at
+    ]
+    unfinished = [f"{job} has not finished" for job in stage.stream.unfinished()]
+    return found | {
+        "every job finishes": [*unfinished, stage.cluster.report()] if unfinished else [],
+        "running jobs untouched": list(_disturbed_witnesses(stage, history)),
+        "no unhandled error in Muster": list(dict.fromkeys(_tracebacks(stage.sandbox))),
+    }
+
+
+def gaps(history):
+    """How often the watcher had to list pods again, and so may have missed passing states."""
+    times = sorted(change.at for change in history if change.listed and change.kind == "Pod")
+    return sum(later - earlier > 1 for earlier, later in itertools.pairwise([0, *times]))
+
+
+def partly_bound(progress):
+    for start in list(progress.starts.values()):
+        if start.first_bound_at and start.nodes:
+            yield start.job, (start.whole_at or start.released_at or time.time()) - start.first_bound_at
+
+
+def _unapproved(stage, history):
+    approvals = {"checked": stage.controller.approved, "called": stage.service.approved}
+    admitted = {
+        (
+            c.obj["spec"]["queueName"],
+            c.obj["metadata"]["name"],
+            c.obj["metadata"]["uid"],
+            c.obj["status"].get("attempt", 1),
+        )
+        for c in history
+        if c.kind == "Workload" and is_true(c.obj, "Admitted")
+    }
+    for queue, name, uid, attempt in sorted(admitted):
+        if queue in approvals and (uid, attempt) not in approvals[queue]:
+            yield f"attempt {attempt} of {name} was admitted, but its check never approved it"
+
+
+def _overlapping_attempts(history):
+    nodes, live = set(), defaultdict(dict)
+    for change in history:
+        metadata = change.obj["metadata"]
+        if change.kind == "Node":
+            (nodes.discard if change.deleted else nodes.add)(metadata["name"])
+        elif (
+            change.kind == "Pod" and (node := change.obj["spec"].get("nodeName")) and job_in(metadata["name"])
+        ):
+            pods, attempt = live[job_in(metadata["name"])], attempt_of(change.obj)
+            if change.deleted or change.obj["status"]["phase"] in ("Succeeded", "Failed"):
+                pods.pop(metadata["uid"], None)
+            elif metadata["uid"] not in pods:
+                if not change.listed and any(a != attempt and n in nodes for a, n in pods.values()):
+                    yield f"{metadata['name']} was bound beside another attempt (revision {change.revision})"
+                pods[metadata["uid"]] = (attempt, node)
+
+
+def _disturbed_witnesses(stage, history):
+    """Once a witness's pod is Running, nothing at all may be written to it."""
+    running = set()
+    for change in history:
+        name = change.obj["metadata"]["name"]
+        if change.kind == "Pod" and job_in(name) in WITNESSES:
+            if name in running or name not in stage.witness_pods:
+                yield f"the pod {name} was made or changed at revision {change.revision}"
+            if change.obj["status"]["phase"] == "Running":
+                running.add(name)
+
+
+def _tracebacks(sandbox):
+    for name in ("extender", "extender-2", "admission", "admission-2"):
+        for line in sandbox.log(name).splitlines():
+            if "Traceback (most recent call last)" in line:
+                text = " ".join(map(str, json.loads(line).values())) if line.startswith("{") else line
+                yield f"{name}.log: {text[-300:]}"
