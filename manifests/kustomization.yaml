@@ -8,6 +8,7 @@ resources:
 - crds/clusterqueues.yaml
 - crds/cohorts.yaml
 - crds/dataaccesspolicies.yaml
+- crds/explanationrequests.yaml
 - crds/httpchecks.yaml
 - crds/imagepolicies.yaml
 - crds/localqueues.yaml

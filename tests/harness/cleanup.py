@@ -7,6 +7,8 @@ from tests.harness.waiting import wait
 
 # Owners come before what they would make again.
 _WORK = ("Job", "Workload", "PodGroup", "Pod", "Reservation")
+# Where a test has installed Muster, its Deployment would replace its Pods for ever.
+_NOT_MUSTER_ITSELF = "app.kubernetes.io/name!=muster"
 _AT_ONCE = {"propagationPolicy": "Background", "gracePeriodSeconds": 0}
 
 
@@ -26,7 +28,7 @@ def empty(api, created):
 
 
 def _sweep(api, kind):
-    found = api.request("GET", api.path(kind))["items"]
+    found = api.request("GET", api.path(kind), labelSelector=_NOT_MUSTER_ITSELF)["items"]
     for namespace in {obj["metadata"].get("namespace") for obj in found}:
         _delete(api, api.path(kind, namespace))
     for metadata in (obj["metadata"] for obj in found):
