@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from extender import metrics
+from extender import late_bindings, metrics
 from extender.agenda import Agenda
 from extender.asking import Answerer
 from extender.binding import Binder
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 class Term:
     def __init__(self, client: Client, leadership: Leadership, settings: ExtenderSettings) -> None:
-        self.settings = settings
+        self.settings, self._client = settings, client
         self._tasks = asyncio.TaskGroup()
         self._agenda = Agenda(lambda key, now: self._keeper.review(key, now))
         self.ledger = ledger = Ledger(self._agenda.mark)
@@ -64,6 +64,7 @@ class Term:
                     await informer.synced.wait()
                 await self._groups.synced()
                 await self._reservations.restore()
+                await late_bindings.fence(self._client, self.ledger, self.watches.pods, self.spawn)
                 self.spawn(self.watches.forget_phantoms())
                 self._agenda.start()
                 ready()

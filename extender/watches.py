@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from extender.core.devices import DeviceRoom
@@ -56,6 +56,10 @@ class Watches:
             *self._storage.informers,
         ]
         ledger.volumes = self._volumes
+
+    @property
+    def pods(self) -> Mapping[str, Pod]:
+        return self._pods.items
 
     def glimpse(self, raw: Json) -> Member | None:
         """Take in a pod from one of kube-scheduler's calls, which may be ahead of the watch or behind it.

@@ -13,6 +13,7 @@ from kube import keys
 from kube.api.meta import quantities
 from kube.api.queues import WorkloadPriorityClass
 from kube.api.workload import MAX_POD_SETS, PodSet, PriorityClassRef, WorkloadSpec
+from kube.devices.catalog import NO_DEVICES, Catalog, ClaimNotModelled
 from kube.pods import claim_names, constraints_of
 from kube.requests import template_requests
 from kube.resources import PRIORITY_CLASSES, Json
@@ -31,6 +32,7 @@ class Defaults(NamedTuple):
     priority_classes: Mapping[str, Json] = {}
     queue_priorities: Mapping[str, WorkloadPriorityClass] = {}
     storage: Storage = Storage({}, {}, {})
+    devices: Catalog = NO_DEVICES
 
 
 class Blueprint(NamedTuple):
@@ -38,6 +40,7 @@ class Blueprint(NamedTuple):
     annotations: Labels
     obstacle: Obstacle | None
     """Something that the job names and that does not exist yet."""
+    claims_devices: bool = False
 
 
 def blueprint(job: Json, roles: list[JobRole], defaults: Defaults, max_gang_size: int) -> Blueprint:
@@ -68,7 +71,8 @@ def blueprint(job: Json, roles: list[JobRole], defaults: Defaults, max_gang_size
         elastic=options.elastic,
     )
     annotations = {key: value for key, value in annotations_of(job).items() if key in _COPIED_ANNOTATIONS}
-    return Blueprint(spec, annotations, next(iter(obstacles), None))
+    claims_devices = any(role.template["spec"].get("resourceClaims") for role in roles)
+    return Blueprint(spec, annotations, next(iter(obstacles), None), claims_devices)
 
 
 def _check_roles(roles: list[JobRole], options: JobOptions, max_gang_size: int) -> None:
@@ -103,6 +107,11 @@ def _pod_set(
     except VolumeNotReady as error:
         volume_affinity = ()
         obstacles.append(Obstacle("VolumeNotReady", str(error)))
+    requests = template_requests(spec, defaults.limit_ranges, runtime_class)
+    try:
+        requests = defaults.devices.add_claims(requests, namespace, spec)
+    except ClaimNotModelled as error:
+        obstacles.append(Obstacle("ClaimNotModelled", str(error)))
     pod = {"metadata": {"labels": labels_of(role.template) | role.pod_labels}, "spec": spec}
     floor = options.min_count if role.count_at else None
     containers = [*(spec.get("initContainers") or ()), *spec["containers"]]
@@ -113,7 +122,7 @@ def _pod_set(
         name=role.name,
         count=role.needed,
         min_count=floor if floor and floor < role.needed else None,
-        requests=quantities(template_requests(spec, defaults.limit_ranges, runtime_class)),
+        requests=quantities(requests),
         constraints=_with_runtime_class(constraints_of(pod, volume_affinity), runtime_class),
         topology_request=topology,
         stage=role.stage,

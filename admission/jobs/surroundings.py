@@ -9,6 +9,7 @@ from msgspec import Struct
 from admission.jobs.resource_quota import Quota, quota_of
 from admission.policy.config import DisruptionBudget
 from kube.client import Client
+from kube.devices.watch import DeviceWatch
 from kube.informer import Informer
 from kube.resources import (
     DISRUPTION_BUDGETS,
@@ -73,6 +74,7 @@ class Surroundings:
         on_specs: Callable[[str | None], None],
         on_volumes: Callable[[], None],
         on_facts: Callable[[str], None],
+        on_devices: Callable[[], None],
     ) -> None:
         self.limit_ranges = ByNamespace(
             client, LIMIT_RANGES, lambda raw: {"spec": raw.get("spec") or {}}, on_specs
@@ -84,6 +86,7 @@ class Surroundings:
         volumes = StorageWatch(client, on_volumes)
         self.runtime_classes, self.priority_classes = runtime_classes.items, priority_classes.items
         self.storage = volumes.storage
+        self.devices = DeviceWatch(client, on_devices)
         self.informers: list[Informer[Any]] = [
             self.limit_ranges.informer,
             self.quotas.informer,

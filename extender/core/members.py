@@ -36,4 +36,10 @@ def is_news(member: Member, version: str) -> bool:
 def shape(pod: Pod) -> object:
     """All that bears on whether and where a waiting pod can be planned."""
     pending = pod.pending
-    return pending and (pod.requests, pod.terminating, pending.constraints, pending.held_back, pending.unmodelled)
+    return pending and (
+        pod.requests,
+        pod.terminating,
+        pending.constraints,
+        pending.held_back,
+        pending.unmodelled,
+    )

@@ -57,6 +57,8 @@ class Pending(Struct, frozen=True):
     claims: tuple[str, ...] = ()
     topology: TopologyRequest = TopologyRequest()
     priority: int = 0
+    served: bool = True
+    """It names one of Muster's schedulers."""
     gated: bool = False
     """By Muster's gang gate."""
     held_back: bool = False
@@ -90,7 +92,9 @@ class Pod(Struct, frozen=True, gc=False):
         return Resident(self.uid, node, *traits, owner, role, rank, self.terminating)
 
 
-def pod_of(raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,), devices: Catalog = NO_DEVICES) -> Pod:
+def pod_of(
+    raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,), devices: Catalog = NO_DEVICES
+) -> Pod:
     metadata, spec = raw["metadata"], raw["spec"]
     labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
     gang = _gang_of(metadata["namespace"], labels, notes, spec, scheduler_names)
@@ -101,7 +105,7 @@ def pod_of(raw: Json, scheduler_names: Collection[str] = (keys.SCHEDULER_NAME,),
     else:
         requests = shared(pod_requests(spec, raw.get("status")))
         if not end:
-            pending = _pending(raw, notes)
+            pending = _pending(raw, notes, spec.get("schedulerName") in scheduler_names)
             traits = pending.constraints
     if spec.get("resourceClaims") and spec.get("schedulerName") in scheduler_names:
         try:
@@ -165,7 +169,7 @@ def _end_of(raw: Json) -> End:
     return "Failed" if (status.get("reason") or "") in _NOT_REFUSALS else "Refused"
 
 
-def _pending(raw: Json, notes: Labels) -> Pending:
+def _pending(raw: Json, notes: Labels, served: bool) -> Pending:
     spec, constraints = raw["spec"], constraints_of(raw)
     gates, scheduled = gates_of(spec), condition_of(raw, "PodScheduled")
     return Pending(
@@ -179,6 +183,7 @@ def _pending(raw: Json, notes: Labels) -> Pending:
             group=keys.user_value(notes, keys.PODSET_GROUP_NAME) or "",
         ),
         priority=int(spec.get("priority") or 0),
+        served=served,
         gated=keys.GANG_GATE in gates,
         held_back=any(gate != keys.GANG_GATE for gate in gates),
         rejection=scheduled.get("message", "") if scheduled.get("reason") == "Unschedulable" else "",

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable
 
+from extender.core.devices import DeviceRoom
 from extender.core.ledger import Ledger
 from extender.core.pods import pod_of
 from extender.core.seating import Volumes, no_volumes
 from extender.core.state import Hold
 from kube.api.meta import decode
 from kube.api.reservation import Reservation
+from kube.devices.catalog import NO_DEVICES, Catalog
+from kube.devices.records import allocation_of
+from kube.informer import key_of
 from kube.nodes import node_of
 from kube.resources import Json
 
@@ -18,6 +22,8 @@ def ledger_of(
     reservations: Iterable[Json] = (),
     namespaces: Iterable[Json] = (),
     volumes: Volumes = no_volumes,
+    devices: Catalog = NO_DEVICES,
+    claims: Iterable[Json] = (),
 ) -> Ledger:
     """Its `cluster` is what the extender would plan on."""
     ledger = Ledger(volumes=volumes)
@@ -26,7 +32,11 @@ def ledger_of(
     for raw in nodes:
         ledger.set_node(node_of(raw))
     for raw in pods:
-        ledger.observe(pod_of(raw), 0.0)
+        ledger.observe(pod_of(raw, devices=devices), 0.0)
+    room = DeviceRoom(ledger)
+    room.use(devices, {key_of(raw): found for raw in claims if (found := allocation_of(raw))})
+    for name in devices.by_node.keys() & ledger.cluster.nodes.keys():
+        ledger.set_node(room.equipped(ledger.cluster.nodes[name]))
     for raw in reservations:
         hold = Hold.restored(decode(raw, Reservation))
         if ledger.crew(hold.key).hold is None:

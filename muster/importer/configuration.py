@@ -30,7 +30,7 @@ _LOST = {
     "resources.excludeResourcePrefixes": "Muster counts every requested resource; give these a quota.",
     "resources.transformations": "Quota counts resources as pods request them; write quotas in those names.",
     "resources.quotaCheckStrategy": "A job that requests a resource with no quota in its queue is rejected.",
-    "resources.deviceClassMappings": "Muster names DRA devices its own way; check the quotas' names.",
+    "resources.deviceClassMappings": "Name these quotas CLASS.deviceclass.resource.k8s.io/devices.",
     "fairSharing.preemptionStrategies": "Muster preempts only where the victim's share is the higher one.",
     "admissionFairSharing.resourceWeights": "Muster weighs past use by its dominant resource.",
     "admissionFairSharing.usageSamplingInterval": "Muster computes past use exactly, without sampling.",

@@ -1,0 +1,1 @@
+"""Whole devices requested through Dynamic Resource Allocation, counted like an extended resource."""
