@@ -4,19 +4,27 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from admission import metrics
+from admission.adoption.controller import Adopter
+from admission.adoption.plain_gangs import plain_namespaces
 from admission.audit import AuditLog
 from admission.config_watch import ConfigWatch
 from admission.decisions import Announcer
 from admission.driver import Driver
+from admission.explainer import Explainer
 from admission.extender_client import Extender
 from admission.gauges import QueueGauges
 from admission.jobs.controller import JobController
 from admission.jobs.description import Kinds
+from admission.jobs.gated.pods import SINGLE, QueuedPod, queued_pod_of
+from admission.jobs.gated.sets import SetSource
+from admission.jobs.gated.source import GatedSource
 from admission.jobs.members import Member, holds_node, member_of
 from admission.jobs.suspendable import KindSource
+from admission.kueue import Kueue
 from admission.nodes import CapacityNews, Nodes
 from admission.policy.config import Blackout, Config
 from admission.policy.effects import Decision, Effect, Quarantine, Steer, Store
@@ -32,7 +40,7 @@ from kube.client import Client
 from kube.discovery import Discovery
 from kube.events import EventRecorder
 from kube.informer import Informer
-from kube.lease import Leadership
+from kube.lease import Leadership, LeadershipLost
 from kube.resources import PODS, Json
 from placement.model import Node
 from placement.protocol import Answer, Probe
@@ -55,6 +63,11 @@ class Services(NamedTuple):
     namespace: str
     settings: AdmissionSettings
     kinds: Kinds
+    kueue: Kueue
+
+
+_Standing = Member | bool | None
+_Pod = _Standing | tuple[_Standing, QueuedPod]
 
 
 class Term:
@@ -78,13 +91,23 @@ class Term:
         )
         self._jobs = JobController(client, events, driver, self._workloads, self._nodes, settings.jobs)
         self._registry = self._jobs.registry
-        self._sources = [
-            KindSource(client, events, kind, settings.jobs.gate_above, self._registry.job_changed)
+        self._gated = GatedSource(client, events, services.kinds, self._registry.job_changed)
+        self._sources: list[KindSource | SetSource] = [
+            SetSource(client, kind, self._gated.set_changed)
+            if kind.gated
+            else KindSource(
+                client, events, kind, settings.jobs.gate_above, services.kueue, self._registry.job_changed
+            )
             for kind in services.kinds.values()
+            if not kind.gated or kind.gated.gangs_when
         ]
         self._on_workload: list[Callable[[str], None]] = []
-        self._on_config: list[Callable[[], None]] = []
+        self._adopter = Adopter(
+            client, events, driver, self._workloads, services.kinds, self._registry.around, self.nodes
+        )
+        self._on_config: list[Callable[[], None]] = [self._adopter.config_changed]
         self._nodes.on_change.append(self._capacity.changed)
+        self._registry.around.devices.listeners.append(self._capacity.changed)
         self._nodes.on_health.append(self._registry.node_changed)
 
     async def run(
@@ -96,6 +119,7 @@ class Term:
         metrics.REGISTRY.register(gauges)
         try:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._end_when_kueue_comes_or_goes())
                 await self._restore(tasks)
                 tasks.create_task(checks())
                 await checks_synced()
@@ -104,8 +128,11 @@ class Term:
                 self._driver.after_turn.append(self._publisher.collect)
                 for part in (self._driver, self._capacity, self._workloads.writes, self._jobs.queue):
                     tasks.create_task(part.run())
+                tasks.create_task(self._adopter.run(self.discovery))
                 tasks.create_task(self._publisher.statuses.run())
                 tasks.create_task(self._publisher.objects.run())
+                ask, settings = self._services.extender.ask, self._services.settings
+                tasks.create_task(Explainer(self, self._workloads.by_uid, ask, settings).run())
                 metrics.LEADING.set(1)
                 log.info(
                     "state rebuilt",
@@ -114,6 +141,7 @@ class Term:
                 await self._follow_config()
         finally:
             self._registry.stop()
+            self._gated.stop()
             metrics.LEADING.set(0)
             metrics.REGISTRY.unregister(gauges)
 
@@ -127,16 +155,25 @@ class Term:
         for source in self._sources:
             tasks.create_task(source.run(self._services.discovery))
         following = [tasks.create_task(self._await_source(source)) for source in self._sources]
+        tasks.create_task(self._registry.around.devices.run())
         await fill(*self._config.informers.values(), *self._registry.around.informers)
+        await self._registry.around.devices.synced.wait()
         self._configure()
-        pods = Informer(self.client, PODS, _pod_of, self._pod_seen)
+        pods = Informer(self.client, PODS, partial(_pod_of, self._services.kinds), self._pod_seen)
         await fill(self._workloads.informer, self._nodes.informer, pods)
         await fill(self._reservations.informer)
         # A kind that cannot be listed, for want of RBAC or a conversion webhook, must not stop the others.
         await asyncio.wait(following, timeout=_SOURCE_SECONDS)
+        self._gated.flush()
+        self._registry.follow_kind(SINGLE)
         self._registry.start()
 
-    async def _await_source(self, source: KindSource) -> None:
+    async def _end_when_kueue_comes_or_goes(self) -> None:
+        """The next term reads every job anew, and so finds out whose it now is."""
+        await self._services.kueue.changed()
+        raise LeadershipLost("Kueue was installed or removed")
+
+    async def _await_source(self, source: KindSource | SetSource) -> None:
         await source.synced.wait()
         self._registry.follow_kind(source.kind.kind)
 
@@ -154,7 +191,10 @@ class Term:
 
         def take(now: float) -> None:
             priorities_changed = config.priority_classes != self.config.priority_classes
+            switched = plain_namespaces(config) ^ plain_namespaces(self.config)
             self._engine.configure(config, now)
+            for namespace in switched:
+                self._registry.redraw(namespace)
             if priorities_changed:
                 self._registry.redraw(None, lambda drawn: drawn.spec.priority_class_ref is not None)
             for listener in self._on_config:
@@ -179,13 +219,18 @@ class Term:
         self._driver.tell(lambda _: self._tell_listeners(workload.metadata.uid))
 
     def _workload_gone(self, workload: Workload) -> None:
+        self._adopter.workload_gone(workload)
         self._driver.tell(lambda _: self._tell_listeners(workload.metadata.uid))
 
     def _tell_listeners(self, uid: str) -> None:
         for listener in self._on_workload:
             listener(uid)
 
-    def _pod_seen(self, key: str, old: Member | bool | None, new: Member | bool | None) -> None:
+    def _pod_seen(self, key: str, old: _Pod, new: _Pod) -> None:
+        (old, was_queued), (new, queued) = (
+            pod if isinstance(pod, tuple) else (pod, None) for pod in (old, new)
+        )
+        self._gated.pod_changed(was_queued, queued)
         before, after = (pod if isinstance(pod, Member) else None for pod in (old, new))
         if before and (after is None or after.workload != before.workload):
             self._registry.member_changed(before, None)
@@ -243,6 +288,7 @@ class Term:
         return await self._services.extender.ask(question)
 
 
-def _pod_of(raw: Json) -> Member | bool | None:
+def _pod_of(kinds: Kinds, raw: Json) -> _Pod:
     """Of a pod outside the queues, all that matters is whether it takes up room."""
-    return member_of(raw) or holds_node(raw) or None
+    standing = member_of(raw) or holds_node(raw) or None
+    return (standing, queued) if (queued := queued_pod_of(raw, kinds)) else standing

@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import typer
 from prometheus_client.metrics import MetricWrapperBase
 
 import admission.metrics
@@ -16,7 +14,7 @@ from admission.settings import AdmissionSettings
 from extender.settings import ExtenderSettings
 from kube.api.schema import definition, kinds
 from kube.resources import Json
-from muster.cli.app import COMMANDS
+from muster.cli.app import COMMANDS, command_named
 
 FOLDER = Path(__file__).parent / "reference"
 Row = tuple[str, ...]
@@ -37,10 +35,8 @@ def pages() -> dict[str, str]:
 
 def commands() -> Iterator[str]:
     yield "Every command also runs as `kubectl muster`."
-    for name, (module, *_) in COMMANDS.items():
-        app = import_module(f"muster.cli.{module}").app
-        app._add_completion = False
-        yield from _command(f"muster {name}", typer.main.get_command(app))
+    for name in COMMANDS:
+        yield from _command(f"muster {name}", command_named(name))
 
 
 def _command(path: str, command: Any) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,9 @@ from kube.credentials import Credentials
 from kube.resources import Json, Resource
 
 PatchKind = Literal["merge", "json", "strategic-merge"]
+
+IMPERSONATION: ContextVar[Mapping[str, str]] = ContextVar("impersonation")
+"""The headers of kubectl's --as flags, for each client that is made from then on."""
 
 _PAGE_SIZE = 500
 _THROTTLED_TRIES = 4
@@ -47,7 +51,7 @@ class Client:
         self._in_flight = asyncio.Semaphore(concurrency)
         self.namespace = credentials.namespace
         """Of the kubeconfig's context."""
-        self.headers: dict[str, str] = {}
+        self.headers: dict[str, str] = dict(IMPERSONATION.get({}))
         """Sent with every call, such as Impersonate-User."""
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Json:
@@ -197,6 +201,14 @@ class Client:
             if response.status != 429 or urgent or not tries_left or "Retry-After" not in response.headers:
                 raise _error(response.status, payload)
             await asyncio.sleep(1)
+
+    async def text(self, path: str) -> str:
+        """For a path that does not answer in JSON, such as /metrics."""
+        async with self._call("GET", path, None, None, {}, aiohttp.ClientTimeout(total=30)) as response:
+            payload = await response.read()
+        if response.status >= 300:
+            raise _error(response.status, payload)
+        return payload.decode(errors="replace")
 
     async def watch(
         self,

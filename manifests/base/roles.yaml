@@ -18,6 +18,10 @@ rules:
   - apiGroups: [muster.dev]
     resources: [localqueues, reservations, workloads]
     verbs: [get, list, watch]
+  # For `muster explain`.
+  - apiGroups: [muster.dev]
+    resources: [explanationrequests]
+    verbs: [get, create, delete]
   - apiGroups: [""]
     resources: [events, pods, pods/log]
     verbs: [get, list, watch]
@@ -68,13 +72,16 @@ rules:
       - topologies
       - workloadpriorityclasses
     verbs: [create, update, patch, delete, deletecollection]
-  # To stop and start a job with spec.active.
+  # To stop and start a job with spec.active, and to answer a check by hand.
   - apiGroups: [muster.dev]
-    resources: [workloads]
+    resources: [workloads, workloads/status]
     verbs: [update, patch]
   # What the commands that look at a cluster read.
   - apiGroups: [""]
-    resources: [events, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    resources: [events, limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [node.k8s.io, policy, scheduling.k8s.io]
+    resources: [poddisruptionbudgets, priorityclasses, runtimeclasses]
     verbs: [get, list, watch]
   - apiGroups: [batch]
     resources: [jobs]

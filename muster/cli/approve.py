@@ -1,4 +1,4 @@
-"""`muster approve`: lets one job cost more than its budgets' approval thresholds."""
+"""`muster approve`: lets one job cost more than its budgets' thresholds, or passes a manual check."""
 
 import asyncio
 from pathlib import Path
@@ -16,7 +16,8 @@ from kube.api.workload import FINISHED, Workload
 from kube.client import ApiError, Client, connect
 from kube.credentials import CredentialsError
 from kube.resources import Resource
-from muster.cli.common import ContextOption, KubeconfigOption, NamespaceOption, printable, reporting
+from muster.cli.common import ContextOption, KubeconfigOption, NamespaceOption, fail, printable, reporting
+from muster.cli.steering import steer
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -27,11 +28,18 @@ _WHO_AM_I = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfS
 def approve(
     name: Annotated[str, typer.Argument(help="A Workload, or the job that owns it.")],
     revoke: Annotated[bool, typer.Option("--revoke", help="Take it back, which stops the job.")] = False,
+    check: Annotated[str, typer.Option(help="Pass this AdmissionCheck, which people answer, instead.")] = "",
+    reason: Annotated[str, typer.Option(help="Why the check is passed, for the audit log.")] = "",
     namespace: NamespaceOption = None,
     kubeconfig: KubeconfigOption = None,
     context: ContextOption = None,
 ) -> None:
     """Approve what the job may cost at its present size and run time. The budget's limit still applies."""
+    if (check and revoke) or (reason and not check):
+        fail("--reason goes with --check, and `muster revoke --check` takes a check's approval back", 2)
+    if check:
+        steer(kubeconfig, context, namespace, lambda hands: hands.answer(name, check, "Ready", reason))
+        return
     with reporting(ApiError, CredentialsError, ValueError):
         print(printable(asyncio.run(_run(kubeconfig, context, namespace, name, revoke))))
 

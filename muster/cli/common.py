@@ -1,8 +1,9 @@
 """What the commands share: kubectl's flags, and errors and users' text printed safely."""
 
+import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -29,12 +30,34 @@ NamespaceOption = Annotated[
 AllNamespacesOption = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
 OutputOption = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 
+SnapshotOption = Annotated[
+    Path | None, typer.Option("--snapshot", help="Read this file from `muster snapshot`, not the cluster.")
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", help="Muster's configuration file, if yours is not the default.")
+]
+
+_FORBIDDEN = (
+    "Muster's commands have only your own rights. The ClusterRole muster-tenant covers one namespace's jobs,"
+    " muster-queue-viewer the shared queues, and muster-admin the whole cluster."
+)
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """Spells out control characters, so that text from a user or a cluster cannot drive the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [header, *([printable(str(cell)).replace("\n", " ") for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("   ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def fail(message: str, status: int = 1) -> NoReturn:
@@ -50,6 +73,7 @@ def reporting(*expected: type[Exception]) -> Iterator[None]:
     except BrokenPipeError:
         raise  # typer ends quietly when the reader of its output has gone
     except expected as error:
-        fail(str(error) or type(error).__name__)
+        hint = f"\n{_FORBIDDEN}" if getattr(error, "status", None) == 403 and " cannot " in str(error) else ""
+        fail((str(error) or type(error).__name__) + hint)
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error) or type(error).__name__)

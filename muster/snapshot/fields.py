@@ -11,6 +11,7 @@ from kube.api.quarantine import NodeQuarantine
 from kube.api.queues import ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass
 from kube.api.reservation import Reservation
 from kube.api.workload import Workload
+from kube.devices import records as devices
 from kube.resources import Json, Resource
 
 Shape = dict[str, Any]
@@ -45,6 +46,7 @@ _POD = _keep(
         " topologySpreadConstraints hostNetwork overhead resources",
         containers=_CONTAINER,
         initContainers=_CONTAINER,
+        resourceClaims=_keep("name resourceClaimName resourceClaimTemplateName"),
         volumes=_keep(persistentVolumeClaim=_keep("claimName")),
     ),
     status=_keep(
@@ -99,8 +101,12 @@ OPTIONAL: dict[Resource, Shape] = {
     resources.VOLUMES: _keep(
         spec=_keep("storageClassName capacity accessModes nodeAffinity", claimRef=_keep("namespace name"))
     ),
+    devices.DEVICE_CLASSES: _keep(spec=_keep("selectors extendedResourceName")),
+    devices.SLICES: _keep("spec"),
+    devices.TEMPLATES: _keep(spec=_keep(spec=_keep(devices=_keep("requests constraints")))),
+    devices.CLAIMS: _keep(status=_keep(allocation=_keep(devices=_keep("results")))),
 }
-"""Without the right to list these, a snapshot is still of use."""
+"""Without the right to list these, or where they are not served, a snapshot is still of use."""
 
 
 def slim(raw: Json, resource: Resource, shape: Shape) -> Json:

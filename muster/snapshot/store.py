@@ -46,9 +46,10 @@ async def capture(client: Client) -> Snapshot:
             async for page in client.pages(resource):
                 items += (slim(raw, resource, shape) for raw in page["items"])
         except ApiError as error:
-            if error.status != 403 or resource in ESSENTIAL:
+            if error.status not in (403, 404) or resource in ESSENTIAL:
                 raise
-            snapshot.omitted.append(f"{resource.plural}.{resource.group}".rstrip("."))
+            if error.status == 403:
+                snapshot.omitted.append(f"{resource.plural}.{resource.group}".rstrip("."))
 
     first, *others = (ESSENTIAL | OPTIONAL).items()
     await take(*first)  # A tenant is refused here, after one call.

@@ -23,6 +23,8 @@ from kube.api.quarantine import NodeQuarantine
 from kube.api.queues import ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass
 from kube.api.reservation import Reservation
 from kube.api.workload import ADMITTED, EVICTED, FINISHED, PODS_READY, QUOTA_RESERVED, Workload
+from kube.devices import records as devices
+from kube.devices.catalog import Catalog
 from kube.informer import key_of
 from kube.pods import has_ended
 from kube.resources import Json
@@ -55,9 +57,16 @@ class World:
             {key_of(raw): volume_of(raw) for raw in of(resources.VOLUMES)},
             {key_of(raw): storage_class_of(raw) for raw in of(resources.STORAGE_CLASSES)},
         )
+        self.devices = Catalog(
+            {key_of(raw): devices.class_of(raw) for raw in of(devices.DEVICE_CLASSES)},
+            map(devices.slice_of, of(devices.SLICES)),
+            {key_of(raw): devices.template_of(raw) for raw in of(devices.TEMPLATES)},
+        )
         parts = resources.NODES, resources.PODS, Reservation.resource, resources.NAMESPACES
         nodes, pods, reservations, namespaces = map(of, parts)
-        self.cluster = ledger_of(nodes, pods, reservations, namespaces, self.volumes).cluster
+        self.cluster = ledger_of(
+            nodes, pods, reservations, namespaces, self.volumes, self.devices, of(devices.CLAIMS)
+        ).cluster
         self.config = self._config()
         workloads = {each.metadata.uid: each for each in self.objects(Workload).values()}
         rules, versions = self.settings.scheduling, self.config.policy_versions.values()

@@ -1,0 +1,171 @@
+"""Tries a change: through the whole policy for a queued job, and through the solver for any other gang."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from admission.policy.advice.change import Change
+from admission.policy.advice.scratch import Ask, ScratchDesk
+from admission.policy.advice.situation import Situation, restore
+from admission.policy.entry import Entry
+from admission.policy.facts import CheckResult, RunFacts
+from admission.policy.limits import run_limit
+from admission.policy.offline import Offline
+from admission.policy.scheduling.gangs import gang_for
+from admission.policy.scheduling.options import Option, options_for
+from admission.policy.scheduling.restrictions import Restrictions
+from admission.policy.scheduling.shapes import Shapes
+from kube.api.meta import Time, find_condition, is_true
+from kube.api.queues import ClusterQueue
+from kube.api.workload import ADMITTED, FINISHED, QUOTA_RESERVED, Workload, owner_of
+from placement.model import Gang
+from placement.outcome import Candidate, NoFit, Placed, Plan
+from placement.protocol import Probe
+
+MOST_RIVALS = 200
+"""Waiting jobs that compete in a trial: the most urgent and oldest."""
+_MOST_FLAVORS = 3
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Result(NamedTuple):
+    desk: ScratchDesk
+    """As the trial left it."""
+    starts: bool
+    plan: Plan | None = None
+    reason: str = ""
+    message: str = ""
+    closest: tuple[Candidate, ...] = ()
+    outlook: tuple[int, float | None] | None = None
+
+
+class Inquiry(NamedTuple):
+    situation: Situation
+    ask: Ask
+    expired: Callable[[], bool]
+    viewer: str | None = None
+    """The only namespace whose jobs may be named; None names all."""
+
+
+class Case(ABC):
+    def __init__(self, inquiry: Inquiry, namespace: str, subject: str, gangs: list[Gang]) -> None:
+        self.inquiry, self.situation = inquiry, inquiry.situation
+        self.namespace, self.subject = namespace, subject
+        self.gangs = gangs
+        """One for each choice of flavors."""
+        self.own: tuple[str, ...] = ()
+        """Its UID, if its present places are its to use."""
+
+    def attempt(self, change: Change) -> Result:
+        if self.inquiry.expired():
+            raise OutOfTime
+        desk = ScratchDesk(self.inquiry.ask, self.situation.nodes, change.nodes, self.own + change.ended)
+        return self._run(change, desk)
+
+    @abstractmethod
+    def _run(self, change: Change, desk: ScratchDesk) -> Result: ...
+
+
+class Bare(Case):
+    def _run(self, change: Change, desk: ScratchDesk) -> Result:
+        answer = desk.probe(Probe(change.gang(self.gangs[0])))
+        if isinstance(answer, Placed):
+            return Result(desk, True, answer.plan)
+        if isinstance(answer, NoFit):
+            return Result(desk, False, None, answer.cause, answer.message, answer.candidates)
+        return Result(desk, False, None, "Undecided", getattr(answer, "message", ""))
+
+
+class Queued(Case):
+    def __init__(self, inquiry: Inquiry, workload: Workload) -> None:
+        situation, config = inquiry.situation, inquiry.situation.config
+        self.workload, self.uid, self.queue = workload, workload.metadata.uid, queue_of(situation, workload)
+        options = options_for(Shapes().of(Entry(workload)), self.queue.spec, config) if self.queue else []
+        self.options: list[Option] = [] if isinstance(options, str) else options[:_MOST_FLAVORS]
+        restrictions = Restrictions()
+        restrictions.rule_out_nodes(config, time_left(situation, workload), situation.now)
+        gangs = [
+            replace(gang_for(workload, option.by_pod_set, config), avoid=restrictions.avoid)
+            for option in self.options
+        ]
+        super().__init__(inquiry, workload.metadata.namespace, subject_of(workload), gangs)
+        live = [each for each in situation.workloads.values() if _is_in_play(each) and each is not workload]
+        rivals = [each for each in live if not each.status.admission and not each.status.claim]
+        rivals.sort(key=lambda each: (-each.spec.priority, each.metadata.creation_timestamp or 0))
+        left_out = {each.metadata.uid for each in rivals[MOST_RIVALS:]}
+        self.sees_all = not left_out
+        self._others = {each.metadata.uid: each for each in live if each.metadata.uid not in left_out}
+
+    def _run(self, change: Change, desk: ScratchDesk) -> Result:
+        offline = self._restored(change, desk)
+        engine = offline.engine
+        entry = engine.entries[self.uid]
+        for check in list(entry.workload.status.admission_checks) if change.checks_pass else ():
+            engine.report_check(
+                self.uid, CheckResult(check.name, check.attempt, check.version, "Ready"), offline.now
+            )
+        offline.settle()
+        status = entry.workload.status
+        if self.workload.status.admission:
+            return Result(desk, is_true(status.conditions, ADMITTED), entry.plan)
+        if (entry.charge and entry.plan) or (status.claim and status.claim.kind != "Gathering"):
+            return Result(desk, True, entry.plan)
+        said = find_condition(status.conditions, QUOTA_RESERVED)
+        closest = tuple(status.waiting.closest_domains) if status.waiting else ()
+        outlook = engine.scheduler.outlooks(offline.now).get(self.uid) if self.sees_all else None
+        return Result(
+            desk, False, None, said.reason if said else "", said.message if said else "", closest, outlook
+        )
+
+    def _restored(self, change: Change, desk: ScratchDesk) -> Offline:
+        situation, own = self.situation, self.workload
+        workloads = {uid: each for uid, each in self._others.items() if uid not in change.ended}
+        # A job that was told of an older moment would keep those words.
+        stale = not own.status.admission and own.spec.active
+        conditions = [each for each in own.status.conditions if not stale or each.type != QUOTA_RESERVED]
+        status = replace(own.status, conditions=conditions, waiting=None)
+        workloads[self.uid] = Workload(own.metadata, change.spec(own.spec), status)
+        for each in situation.reservations:
+            if each.spec.gang_uid in workloads:
+                desk.plans[each.metadata.name] = each.spec.plan
+        oldest_first = sorted(
+            workloads.items(), key=lambda each: each[1].metadata.creation_timestamp or Time(0)
+        )
+        quiet = {"history_length": 0, "estimate_writes_per_second": 0}
+        changed = replace(
+            situation,
+            config=change.config or situation.config,
+            workloads=dict(oldest_first),
+            facts={uid: situation.facts.get(uid, RunFacts()) for uid in workloads},
+            lifecycle=situation.lifecycle.model_copy(update=quiet),
+            scheduling=situation.scheduling.model_copy(update={"explain_shortfall": False}),
+        )
+        return restore(changed, desk)
+
+
+def _is_in_play(workload: Workload) -> bool:
+    conditions = workload.status.conditions
+    return is_true(conditions, QUOTA_RESERVED) or (workload.spec.active and not is_true(conditions, FINISHED))
+
+
+def subject_of(workload: Workload) -> str:
+    kind, _, name = (owner_of(workload) or f"workload/{workload.metadata.name}").partition("/")
+    return f"{kind.lower()}/{name}"
+
+
+def queue_of(situation: Situation, workload: Workload) -> ClusterQueue | None:
+    local = situation.config.local_queues.get(f"{workload.metadata.namespace}/{workload.spec.queue_name}")
+    return situation.config.cluster_queues.get(local.spec.cluster_queue) if local else None
+
+
+def time_left(situation: Situation, workload: Workload) -> float:
+    """Of its declared run time, when this attempt began."""
+    queue = queue_of(situation, workload)
+    limit = run_limit(workload.spec, queue.spec) if queue else None
+    return max(1, limit - workload.status.accumulated_past_execution_time_seconds) if limit else math.inf

@@ -1,0 +1,60 @@
+"""Where a gang is and why there, and who is in the domains that came close to taking one."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from admission.policy.advice.trials import Inquiry
+from admission.policy.advice.words import gang_names, listed, moment
+from kube.api.explanation import CloseDomain
+from kube.api.reservation import Reservation
+from kube.api.workload import Admission
+from placement.model import HOSTNAME
+from placement.outcome import Candidate
+from placement.topology import describe
+from placement.wording import plural
+
+
+def placement_of(reservation: Reservation) -> Iterator[str]:
+    gang, plan = reservation.spec.gang, reservation.spec.plan
+    for role, nodes in plan.nodes.items():
+        yield f"Role {role}: {plural(len(nodes), 'pod')} on {listed(set(nodes))}."
+    if plan.domain:
+        yield f"All are in {describe(plan.domain)}, as it requires one {gang.topology.required}."
+    for role, domain in plan.role_domains.items():
+        yield f"Role {role} is in {describe(domain)}, as it requires."
+    if plan.domain or plan.role_domains:
+        yield "A lost member is replaced only there."
+    spans = ", ".join(f"{count} of {key}" for key, count in plan.spanned.items() if key != HOSTNAME)
+    preferred = {each.preferred for each in (gang.topology, *(role.topology for role in gang.roles))} - {""}
+    if spans:
+        why = (
+            f"it prefers few of {listed(preferred)}"
+            if preferred
+            else "gangs are packed to spare whole domains"
+        )
+        yield f"It spans {spans}; {why}."
+
+
+def quota_of(admission: Admission) -> Iterator[str]:
+    flavors = {name for each in admission.pod_set_assignments for name in each.flavors.values()}
+    since = f" since {moment(admission.reserved_at)}" if admission.reserved_at else ""
+    yield f"It holds quota of flavor {listed(flavors)} in ClusterQueue {admission.cluster_queue}{since}."
+    if admission.loan_expires_at:
+        yield f"That quota is borrowed until {moment(admission.loan_expires_at)}."
+
+
+def close_domains(inquiry: Inquiry, namespace: str, candidates: Iterable[Candidate]) -> list[CloseDomain]:
+    situation, found = inquiry.situation, []
+    for each in candidates:
+        inside = {
+            name for name, node in situation.nodes.items() if each.domain.items() <= node.labels.items()
+        }
+        owners = dict.fromkeys(
+            held.spec.gang_uid
+            for held in situation.reservations
+            if not inside.isdisjoint(chain(*held.spec.plan.nodes.values()))
+        )
+        found.append(
+            CloseDomain(each.domain, each.members, each.obstacle, gang_names(inquiry, namespace, owners))
+        )
+    return found

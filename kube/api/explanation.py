@@ -1,0 +1,79 @@
+"""Why a job waits, and the short-lived request through which a tenant asks the sidecar for that."""
+
+from typing import Annotated, Literal
+
+from msgspec import field
+
+from kube.api.meta import OPAQUE, Column, Name, Object, Part, Rule, Time, muster_resource
+from placement.constraints import Labels
+from placement.model import Gang
+
+State = Literal["Waiting", "Held", "Starting", "Running", "Repairing", "Stopping", "Finished"]
+
+
+class Advice(Part):
+    """A change with which the policy and the solver started the job on a copy of the cluster."""
+
+    kind: str
+    text: str
+    commands: list[str] = []
+
+
+class CloseDomain(Part):
+    domain: Labels
+    members: int
+    """How many members it could take now."""
+    obstacle: str = ""
+    occupants: list[str] = []
+
+
+class Explanation(Part):
+    subject: str
+    namespace: str
+    state: State
+    reason: str
+    message: str
+    queue: str = ""
+    position: int | None = None
+    estimated_start: Time | None = None
+    closest: list[CloseDomain] = []
+    advice: list[Advice] = []
+    placement: list[str] = []
+    notes: list[str] = []
+
+
+class Unqueued(Part):
+    """A PodGroup or a single pod, as its owner sees it."""
+
+    subject: str
+    uid: str
+    gang: Gang
+    reason: str = ""
+    message: str = ""
+
+
+class ExplanationRequestSpec(Part):
+    workload: Name | None = None
+    """A Workload in the same namespace."""
+    unqueued: Annotated[Unqueued | None, OPAQUE] = None
+    """A gang that has no Workload."""
+
+    rules = (Rule("has(self.workload) != has(self.unqueued)", "set exactly one of workload and unqueued"),)
+
+
+class ExplanationRequestStatus(Part):
+    explanation: Annotated[Explanation | None, OPAQUE] = None
+    """It names no job of another namespace."""
+    error: str = ""
+
+
+class ExplanationRequest(Object):
+    """Made by `muster explain` for a caller who may not see the cluster. It is deleted within minutes."""
+
+    resource = muster_resource("ExplanationRequest", "explanationrequests", namespaced=True)
+    short_names = ("mexplain",)
+    status_subresource = False
+    columns = (Column("Workload", ".spec.workload"), Column("Reason", ".status.explanation.reason"))
+
+    spec: ExplanationRequestSpec
+    status: ExplanationRequestStatus = field(default_factory=ExplanationRequestStatus)

@@ -1,0 +1,71 @@
+"""`muster explain`: why a job waits and what would start it."""
+
+import asyncio
+import time
+from typing import Annotated
+
+import typer
+
+from kube.api.explanation import Explanation
+from kube.api.meta import encode
+from kube.client import ApiError, connect
+from muster.cli.common import (
+    ConfigOption,
+    ContextOption,
+    Format,
+    KubeconfigOption,
+    NamespaceOption,
+    OutputOption,
+    SnapshotOption,
+    print_json,
+    printable,
+    reporting,
+)
+from muster.cli.source import ERRORS, configured
+from muster.explain.local import explain_in
+from muster.explain.remote import ask_sidecar
+from muster.explain.text import lines
+from muster.snapshot.store import Snapshot, capture, read
+from muster.snapshot.world import World
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def explain(
+    name: Annotated[str, typer.Argument(help="KIND/NAME or NAME of a job, pod, PodGroup or Workload.")],
+    timeout: Annotated[
+        float, typer.Option(min=0, help="Seconds to search, or to wait for the sidecar.")
+    ] = 30,
+    snapshot: SnapshotOption = None,
+    config: ConfigOption = None,
+    namespace: NamespaceOption = None,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Say what blocks a job, when it may start and which changes would start it; or where it runs and why.
+
+    If you may not see the whole cluster, Muster works it out for you, and names no other namespace's job.
+    """
+
+    async def live() -> tuple[Snapshot | Explanation, str]:
+        async with connect(kubeconfig, context) as client:
+            home = namespace or client.namespace
+            try:
+                return await capture(client), home
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+            return await ask_sidecar(client, name, home, timeout), home
+
+    with reporting(*ERRORS):
+        settings = configured(config)
+        found, home = (read(snapshot), namespace or "default") if snapshot else asyncio.run(live())
+        now = time.time()
+        if isinstance(found, Snapshot):
+            now, found = found.taken_at, explain_in(World(found, settings), name, home, timeout)
+        if output is Format.JSON:
+            print_json(encode(found))
+        else:
+            print("\n".join(map(printable, lines(found, now))))

@@ -1,0 +1,177 @@
+"""`muster queues`: the quota tree, or a namespace's queues and who waits in them."""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+
+import typer
+
+from kube.api.meta import decode, find_condition, is_true
+from kube.api.queues import ClusterQueue, Cohort, LocalQueue, QueueStatus
+from kube.api.workload import ADMITTED, FINISHED, QUOTA_RESERVED, Workload, owner_of
+from kube.client import ApiError, Client, connect
+from kube.credentials import CredentialsError
+from kube.resources import Json
+from muster.cli.common import (
+    AllNamespacesOption,
+    ContextOption,
+    Format,
+    KubeconfigOption,
+    NamespaceOption,
+    OutputOption,
+    print_json,
+    print_table,
+    reporting,
+)
+from placement.model import is_accelerator
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def queues(
+    namespace: NamespaceOption = None,
+    all_namespaces: AllNamespacesOption = False,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Show each ClusterQueue's quota, use and loans. With -n or -A, show LocalQueues and waiting jobs."""
+
+    async def look() -> Json:
+        async with connect(kubeconfig, context) as client:
+            if not (namespace or all_namespaces):
+                try:
+                    return await _shared(client)
+                except ApiError as error:
+                    if error.status != 403:
+                        raise
+                    print("You may not list ClusterQueues; these are your namespace's.", file=sys.stderr)
+            return await _local(client, "" if all_namespaces else namespace or client.namespace)
+
+    with reporting(ApiError, CredentialsError, ValueError):
+        found = asyncio.run(look())
+        if output is Format.JSON:
+            print_json(found)
+        elif "clusterQueues" in found:
+            _print_shared(found)
+        else:
+            _print_local(found)
+
+
+async def _shared(client: Client) -> Json:
+    cohorts = {raw["metadata"]["name"]: decode(raw, Cohort) for raw in await client.list(Cohort.resource)}
+
+    def path(name: str | None) -> list[str]:
+        names: list[str] = []
+        while name and name not in names:
+            names.insert(0, name)
+            name = cohorts[name].spec.parent_name if name in cohorts else None
+        return names
+
+    listed = [decode(raw, ClusterQueue) for raw in await client.list(ClusterQueue.resource)]
+    rows = [
+        {
+            "name": each.key,
+            "cohorts": path(each.spec.cohort_name),
+            **_counts(each.status),
+            "quotas": [*_quotas(each)],
+        }
+        for each in listed
+    ]
+    return {"clusterQueues": sorted(rows, key=lambda row: (row["cohorts"], row["name"]))}
+
+
+def _counts(status: QueueStatus) -> Json:
+    active = find_condition(status.conditions, "Active")
+    return {
+        "state": "Unknown" if not active else "Active" if active.status == "True" else active.reason,
+        "pending": status.pending_workloads or 0,
+        "admitted": status.admitted_workloads or 0,
+    }
+
+
+def _quotas(queue: ClusterQueue) -> Iterator[Json]:
+    held = {(one.name, each.name): each for one in queue.status.flavors_reservation for each in one.resources}
+    for flavor in (flavor for group in queue.spec.resource_groups for flavor in group.flavors):
+        for quota in flavor.resources:
+            use = held.get((flavor.name, quota.name))
+            yield {
+                "flavor": flavor.name,
+                "resource": quota.name,
+                "nominal": str(quota.nominal_quota),
+                "used": str(use.total if use else 0),
+                "borrowed": str((use and use.borrowed) or 0),
+            }
+
+
+async def _local(client: Client, namespace: str) -> Json:
+    listed = [decode(raw, LocalQueue) for raw in await client.list(LocalQueue.resource, namespace)]
+    waiting = []
+    for raw in await client.list(Workload.resource, namespace):
+        workload = decode(raw, Workload)
+        conditions, outlook = workload.status.conditions, workload.status.waiting
+        if not is_true(conditions, ADMITTED) and not is_true(conditions, FINISHED):
+            said = find_condition(
+                conditions, ADMITTED if is_true(conditions, QUOTA_RESERVED) else QUOTA_RESERVED
+            )
+            start = outlook and outlook.estimated_start
+            waiting.append(
+                {
+                    "namespace": workload.metadata.namespace,
+                    "job": owner_of(workload) or workload.metadata.name,
+                    "queue": workload.spec.queue_name,
+                    "position": outlook and outlook.position,
+                    "estimatedStart": start.text("seconds") if start else None,
+                    "reason": said.reason if said else "Pending",
+                }
+            )
+    waiting.sort(key=lambda row: (row["namespace"], row["queue"], row["position"] is None, row["position"]))
+    rows = [
+        {
+            "namespace": each.metadata.namespace,
+            "name": each.metadata.name,
+            "clusterQueue": each.spec.cluster_queue,
+        }
+        | _counts(each.status)
+        for each in listed
+    ]
+    return {"localQueues": rows, "waiting": waiting}
+
+
+def _print_shared(found: Json) -> None:
+    """Of a queue that has accelerators, only those."""
+    rows = []
+    for queue in found["clusterQueues"]:
+        first = [
+            "/".join(queue["cohorts"]) or "-",
+            *(queue[key] for key in ("name", "state", "pending", "admitted")),
+        ]
+        shown = [each for each in queue["quotas"] if is_accelerator(each["resource"])] or queue["quotas"]
+        for quota in [list(each.values()) for each in shown] or [["-"] * 5]:
+            rows.append(first + quota)
+            first = [""] * len(first)
+    print_table(
+        (
+            "COHORT",
+            "QUEUE",
+            "STATE",
+            "PENDING",
+            "ADMITTED",
+            "FLAVOR",
+            "RESOURCE",
+            "QUOTA",
+            "USED",
+            "BORROWED",
+        ),
+        rows,
+    )
+
+
+def _print_local(found: Json) -> None:
+    header = ("NAMESPACE", "QUEUE", "CLUSTERQUEUE", "STATE", "PENDING", "ADMITTED")
+    print_table(header, (list(row.values()) for row in found["localQueues"]))
+    if found["waiting"]:
+        print()
+        header = ("NAMESPACE", "WAITING", "QUEUE", "POSITION", "ESTIMATED-START", "REASON")
+        print_table(header, ([cell or "-" for cell in row.values()] for row in found["waiting"]))

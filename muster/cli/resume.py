@@ -1,0 +1,21 @@
+"""`muster resume`: undoes a hold."""
+
+from typing import Annotated
+
+import typer
+
+from muster.cli.common import ContextOption, KubeconfigOption, NamespaceOption
+from muster.cli.steering import steer
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def resume(
+    name: Annotated[str, typer.Argument(help="A job, a Workload, clusterqueue/NAME or localqueue/NAME.")],
+    namespace: NamespaceOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Put a held or deactivated job back in its queue, or let a queue admit jobs again."""
+    steer(kubeconfig, context, namespace, lambda hands: hands.hold(name, "None"))

@@ -1,0 +1,31 @@
+"""`muster revoke`: takes back an admission, or a check's approval."""
+
+from typing import Annotated
+
+import typer
+
+from muster.cli.common import ContextOption, KubeconfigOption, NamespaceOption, fail
+from muster.cli.steering import steer
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def revoke(
+    name: Annotated[str, typer.Argument(help="A job or Workload.")],
+    check: Annotated[
+        str, typer.Option(help="Set this AdmissionCheck to Rejected, which holds the job.")
+    ] = "",
+    reason: Annotated[str, typer.Option(help="Why the check says no, for the job's owner.")] = "",
+    timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the job to stop.")] = 300,
+    namespace: NamespaceOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Stop a job whole and queue it again, to be placed anew. With --check it stays out until resumed."""
+    if reason and not check:
+        fail("--reason goes with --check", 2)
+    if check:
+        steer(kubeconfig, context, namespace, lambda hands: hands.answer(name, check, "Rejected", reason))
+    else:
+        steer(kubeconfig, context, namespace, lambda hands: hands.requeue(name, timeout))

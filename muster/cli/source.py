@@ -1,0 +1,38 @@
+"""Where a looking command gets its cluster from: the API server, or a snapshot's file."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from admission.settings import AdmissionSettings
+from kube import settings
+from kube.client import ApiError, connect
+from kube.credentials import CredentialsError
+from muster.cli.common import printable
+from muster.snapshot.store import Snapshot, capture, read
+
+ERRORS = (ApiError, CredentialsError, ValueError)
+
+
+class Source(NamedTuple):
+    snapshot: Snapshot
+    namespace: str
+    """Of the kubeconfig's context."""
+
+
+def load(file: Path | None, kubeconfig: Path | None, context: str | None) -> Source:
+    async def live() -> Source:
+        async with connect(kubeconfig, context) as client:
+            return Source(await capture(client), client.namespace)
+
+    return Source(read(file), "default") if file else asyncio.run(live())
+
+
+def warn_of_gaps(snapshot: Snapshot) -> None:
+    if snapshot.omitted:
+        print(printable(f"warning: left out, as forbidden: {', '.join(snapshot.omitted)}"), file=sys.stderr)
+
+
+def configured(path: Path | None) -> AdmissionSettings | None:
+    return settings.load(path, "admission", AdmissionSettings) if path else None

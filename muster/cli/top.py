@@ -1,0 +1,53 @@
+"""`muster top`: a map of the racks."""
+
+import time
+from typing import Annotated
+
+import msgspec
+import typer
+from rich.console import Console
+
+from muster.cli.common import (
+    ContextOption,
+    Format,
+    KubeconfigOption,
+    OutputOption,
+    SnapshotOption,
+    fail,
+    print_json,
+    reporting,
+)
+from muster.cli.source import ERRORS, load
+from muster.rackmap import picture, survey
+from muster.snapshot.world import World
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def top(
+    level: Annotated[
+        str, typer.Option(help="The node label of a row. Defaults to your Topology's racks.")
+    ] = "",
+    every: Annotated[float | None, typer.Option(min=1, help="Draw again after this many seconds.")] = None,
+    snapshot: SnapshotOption = None,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Draw each rack's nodes, with a letter for the tenant on each GPU."""
+    if every and (snapshot or output is Format.JSON):
+        fail("--every goes with a live cluster and the table", 2)
+    console = Console()
+    with reporting(*ERRORS):
+        while True:
+            domains = survey(World(load(snapshot, kubeconfig, context).snapshot), level)
+            if output is Format.JSON:
+                print_json({"domains": msgspec.to_builtins(domains)})
+                return
+            if every:
+                console.clear()
+            console.print(picture(domains, console.width), soft_wrap=True)
+            if not every:
+                return
+            time.sleep(every)

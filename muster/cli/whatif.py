@@ -1,0 +1,86 @@
+"""`muster what-if`: who would start, wait or be evicted after a change."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from kube.files import read_objects
+from muster.cli.common import (
+    ConfigOption,
+    ContextOption,
+    Format,
+    KubeconfigOption,
+    NamespaceOption,
+    OutputOption,
+    SnapshotOption,
+    fail,
+    print_json,
+    print_table,
+    reporting,
+)
+from muster.cli.source import ERRORS, configured, load, warn_of_gaps
+from muster.snapshot.world import World
+from muster.whatif.outcome import compare
+from muster.whatif.proposal import propose
+
+app = typer.Typer(rich_markup_mode=None)
+
+_STILL_WAITING_SHOWN = 20
+
+
+@app.command()
+def what_if(
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--filename", "-f", help="Jobs to submit, and queues, nodes or windows to apply."),
+    ] = None,
+    drain: Annotated[
+        list[str] | None, typer.Option(help="A node, or LABEL=VALUE for a rack or zone.")
+    ] = None,
+    add_nodes: Annotated[
+        list[str] | None, typer.Option(help="NODE=COUNT adds empty copies of a node.")
+    ] = None,
+    after: Annotated[
+        int, typer.Option(min=0, max=86400, help="Seconds to let pass, for notices and grace periods.")
+    ] = 180,
+    snapshot: SnapshotOption = None,
+    config: ConfigOption = None,
+    namespace: NamespaceOption = None,
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Run the policy on a copy of the cluster, with and without the changes, and show what differs.
+
+    Each of the three kinds of change can be repeated and combined. Nothing is written to the cluster.
+    """
+    if not (files or drain or add_nodes):
+        fail("name a change with -f, --drain or --add-nodes", 2)
+    with reporting(*ERRORS):
+        documents = []
+        for path in files or ():
+            if not (found := read_objects(path)):
+                fail(f"{path}: there is no object in it")
+            documents += found
+        source = load(snapshot, kubeconfig, context)
+        warn_of_gaps(source.snapshot)
+        world = World(source.snapshot, configured(config))
+        proposal = propose(world, documents, drain or [], add_nodes or [], namespace or source.namespace)
+        fates = compare(world, proposal, after)
+        if output is Format.JSON:
+            print_json({"jobs": msgspec.to_builtins(fates)})
+            return
+        changed = [each for each in fates if each.changed]
+        same = [each for each in fates if not each.changed]
+        if not changed:
+            print("No job would fare differently.")
+        if shown := changed + same[:_STILL_WAITING_SHOWN]:
+            rows = (
+                (each.namespace, each.job, each.would if each.changed else "still wait", each.detail)
+                for each in shown
+            )
+            print_table(("NAMESPACE", "JOB", "WOULD", "DETAIL"), rows)
+        if len(same) > _STILL_WAITING_SHOWN:
+            print(f"{len(same) - _STILL_WAITING_SHOWN} more would still wait; -o json lists them.")

@@ -1,0 +1,188 @@
+"""Reads the changes that a user proposes, and makes them to a copy of a snapshot."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from admission.jobs.description import Kinds, kind_of, known_kinds
+from admission.jobs.options import queue_of
+from admission.jobs.roles import read_roles
+from admission.jobs.spec import Defaults, blueprint
+from admission.policy.facts import Obstacle
+from kube import keys, resources
+from kube.api.flavors import ResourceFlavor, Topology
+from kube.api.maintenance import MaintenanceWindow
+from kube.api.meta import Object, ObjectMeta, OwnerReference, decode
+from kube.api.queues import ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass
+from kube.api.schema import definition
+from kube.api.workload import Workload
+from kube.files import Document, FileError
+from kube.informer import key_of
+from kube.nodes import node_of
+from kube.resources import NAMESPACES, NODES, Json
+from muster.snapshot.world import World
+from placement.model import HOSTNAME
+
+_KINDS = (
+    ClusterQueue,
+    LocalQueue,
+    Cohort,
+    ResourceFlavor,
+    Topology,
+    WorkloadPriorityClass,
+    MaintenanceWindow,
+)
+_APPLICABLE: dict[str, type[Object]] = {kind.resource.kind: kind for kind in _KINDS}
+_MOST_NEW_NODES = 5000
+_READY = [{"type": "Ready", "status": "True"}]
+Objects = dict[str, dict[str, Json]]
+"""By plural and key."""
+
+
+class Proposal(NamedTuple):
+    world: World
+    """With the objects applied and the nodes added or cordoned."""
+    submitted: list[tuple[Workload, Obstacle | None]]
+    drained: frozenset[str]
+
+
+def propose(
+    world: World, documents: list[Document], drain: list[str], add: list[str], namespace: str
+) -> Proposal:
+    """Raises ValueError, which names the file or flag at fault."""
+    kinds = known_kinds(world.settings.jobs.kinds)
+    plurals = (NODES.plural, NAMESPACES.plural, *(kind.resource.plural for kind in _KINDS))
+    objects = {
+        plural: {key_of(raw): raw for raw in world.snapshot.objects.get(plural, ())} for plural in plurals
+    }
+    jobs = [each for each in documents if kind_of(kinds, each.raw)]
+    for each in documents:
+        if not kind_of(kinds, each.raw):
+            with _blaming(each):
+                _apply(objects, each.raw, namespace)
+    for wish in add:
+        _add_nodes(objects[NODES.plural], wish)
+    drained = frozenset(name for wish in drain for name in _cordon(objects[NODES.plural], wish))
+    changed = world.snapshot.objects | {plural: list(each.values()) for plural, each in objects.items()}
+    after = World(
+        replace(world.snapshot, objects=changed),
+        world.settings.model_copy(update={"scheduling": world.situation.scheduling}),
+    )
+    submitted = []
+    for number, each in enumerate(jobs):
+        with _blaming(each):
+            submitted.append(_workload(after, kinds, each.raw, namespace, f"proposed-{number}"))
+    return Proposal(after, submitted, drained)
+
+
+@contextmanager
+def _blaming(document: Document) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise FileError(f"{document.source}: {error}") from None
+    except (KeyError, TypeError, AttributeError) as error:
+        raise FileError(f"{document.source}: this {document.raw['kind']} is malformed: {error!r}") from None
+
+
+def _apply(objects: Objects, raw: Json, namespace: str) -> None:
+    kind = _APPLICABLE.get(raw["kind"]) if raw["apiVersion"] == keys.API_VERSION else None
+    resource = kind.resource if kind else {"Node": NODES, "Namespace": NAMESPACES}.get(raw["kind"])
+    if resource is None:
+        takes = f"queued jobs, Nodes, Namespaces and, of {keys.API_VERSION}, {', '.join(_APPLICABLE)}"
+        raise ValueError(f"what-if cannot try a {raw['kind']} of {raw['apiVersion']}; it takes {takes}")
+    metadata = decode(raw.get("metadata", {}), ObjectMeta)
+    if not metadata.name:
+        raise ValueError("metadata.name is missing")
+    home = (metadata.namespace or namespace) if resource.namespaced else ""
+    raw = raw | {"metadata": raw["metadata"] | {"namespace": home}}
+    present = objects[resource.plural].get(key_of(raw), {})
+    if kind:
+        if unknown := list(
+            _unknown_fields(raw, definition(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+        ):
+            raise ValueError(f"unknown field {', '.join(unknown)}")
+        raw = raw | {"status": present.get("status", {})}
+        decode(raw, kind)
+    elif resource is NODES:
+        raw = raw | {"status": {"conditions": _READY} | present.get("status", {}) | (raw.get("status") or {})}
+        if not node_of(raw).allocatable:
+            raise ValueError("a new Node needs status.allocatable")
+    objects[resource.plural][key_of(raw)] = raw
+
+
+def _unknown_fields(value: Any, schema: Json, path: str = "") -> Iterator[str]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _unknown_fields(item, schema.get("items", {}), f"{path}[{index}]")
+    elif isinstance(value, dict) and "properties" in schema:
+        for name, inner in value.items():
+            if name not in schema["properties"]:
+                yield f"{path}.{name}".lstrip(".")
+            elif path or name not in ("metadata", "status"):
+                yield from _unknown_fields(inner, schema["properties"][name], f"{path}.{name}")
+
+
+def _add_nodes(nodes: dict[str, Json], wish: str) -> None:
+    like, _, count = wish.partition("=")
+    if not re.fullmatch("[0-9]{1,4}", count) or not 1 <= int(count) <= _MOST_NEW_NODES:
+        raise ValueError(f"--add-nodes {wish}: expected NODE=COUNT, with a count from 1 to {_MOST_NEW_NODES}")
+    if like not in nodes:
+        raise ValueError(f"--add-nodes {wish}: there is no node {like}")
+    model = nodes[like]
+    taints = [
+        each
+        for each in model.get("spec", {}).get("taints", ())
+        if not each["key"].startswith("node.kubernetes.io/")
+    ]
+    names = (name for number in itertools.count(1) if (name := f"{like}-new{number}") not in nodes)
+    for name in itertools.islice(names, int(count)):
+        nodes[name] = {
+            "metadata": {"name": name, "labels": model["metadata"].get("labels", {}) | {HOSTNAME: name}},
+            "spec": {"taints": taints},
+            "status": model["status"] | {"conditions": _READY},
+        }
+
+
+def _cordon(nodes: dict[str, Json], wish: str) -> list[str]:
+    pairs = [part.partition("=")[::2] for part in wish.split(",")]
+    names = [
+        name
+        for name, raw in nodes.items()
+        if name == wish or all(raw["metadata"].get("labels", {}).get(key) == value for key, value in pairs)
+    ]
+    if not names:
+        raise ValueError(f"--drain {wish}: no node has that name or those labels")
+    for name in names:
+        nodes[name] = nodes[name] | {"spec": nodes[name].get("spec", {}) | {"unschedulable": True}}
+    return names
+
+
+def _workload(
+    world: World, kinds: Kinds, raw: Json, namespace: str, uid: str
+) -> tuple[Workload, Obstacle | None]:
+    kind, of = kind_of(kinds, raw), world.snapshot.of
+    assert kind
+    metadata = decode(raw.get("metadata", {}), ObjectMeta)
+    name, home = metadata.name or raw.get("metadata", {}).get("generateName"), metadata.namespace or namespace
+    if not name:
+        raise ValueError("metadata.name is missing")
+    raw = raw | {"metadata": raw["metadata"] | {"name": name, "namespace": home}, "status": {}}
+    managed = world.config.namespace_labels.get(home, {}).get(keys.MANAGED_NAMESPACE) == "true"
+    if queue_of(raw) is None and not managed:
+        raise ValueError(f"the {kind.kind} {name} names no queue; give it the label {keys.QUEUE_NAME}")
+    defaults = Defaults(
+        [each for each in of(resources.LIMIT_RANGES) if each["metadata"]["namespace"] == home],
+        {key_of(each): each for each in of(resources.RUNTIME_CLASSES)},
+        {key_of(each): each for each in of(resources.PRIORITY_CLASSES)},
+        world.config.priority_classes,
+        world.storage,
+    )
+    drawn = blueprint(raw, read_roles(kind, raw), defaults, world.settings.jobs.max_gang_size)
+    owner = OwnerReference(kind.api_version, kind.kind, name, uid)
+    spec = replace(drawn.spec, queue_name=drawn.spec.queue_name or "default")
+    return Workload(ObjectMeta(uid, home, uid, owner_references=[owner]), spec), drawn.obstacle

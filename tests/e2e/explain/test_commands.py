@@ -1,0 +1,58 @@
+"""Looking and steering, as an administrator and as a tenant."""
+
+import json
+
+from tests.e2e.explain.support import add_tenant, explain, follow, muster, wait_blocked
+from tests.harness.builders import RACK, job
+
+
+def two_jobs(cluster):
+    names = cluster.add_nodes()
+    running = job("a", 2, cluster.add_queue(), required=RACK, gpus=8)
+    running["spec"]["template"]["spec"]["containers"][0] |= {"env": [{"name": "KEY", "value": "hunter2"}]}
+    cluster.kubectl("apply", "-f", "-", input=json.dumps(running))
+    cluster.wait_running(2, job="a")
+    cluster.create(job("b", queue="main", gpus=8))
+    wait_blocked(cluster, "b", "TopologyPlacementFailed")
+    return names
+
+
+def test_looking_live_and_at_a_snapshot(cluster, tmp_path):
+    names, file = two_jobs(cluster), tmp_path / "cluster.json"
+    cluster.muster("snapshot", str(file))
+    assert "hunter2" not in file.read_text()
+
+    assert "2 pods on" in muster(cluster, "explain", "job/a", "--snapshot", str(file)).stdout
+    assert "AAAAAAAA AAAAAAAA" in cluster.muster("top", "--snapshot", str(file)).stdout
+    fates = json.loads(muster(cluster, "what-if", "--drain", names[0], "-o", "json").stdout)["jobs"]
+    assert {each["job"]: each["would"] for each in fates} == {"job/a": "be evicted", "job/b": "start"}
+    assert len(cluster.running("a")) == 2 and not cluster.get("Node", names[0])["spec"].get("unschedulable")
+
+    cluster.wait(lambda: cluster.get("ClusterQueue", cluster.name("main"))["status"]["pendingWorkloads"] == 1)
+    row = cluster.muster("queues").stdout.splitlines()[1].split()
+    assert row[1:5] + row[-3:] == [cluster.name("main"), "Active", "1", "1", "1000", "16", "0"]
+    completed = cluster.muster("__complete", "hold", "-n", cluster.namespace, "job/").stdout
+    assert completed.split() == ["job/a", "job/b", ":4"]
+
+
+def test_steering_with_the_callers_own_rights(cluster):
+    two_jobs(cluster)
+    tenant = add_tenant(cluster)
+    refused = muster(cluster, "hold", "job/b", *tenant, check=False)
+    assert refused.returncode == 1 and "cannot patch" in refused.stderr and "muster-admin" in refused.stderr
+    waiting = json.loads(muster(cluster, "queues", "-o", "json", *tenant).stdout)["waiting"]
+    assert [each["job"] for each in waiting] == ["Job/b"]
+
+    muster(cluster, "hold", "job/a", *tenant)
+    cluster.wait_running(1, job="b")
+    muster(cluster, "hold", "job/b")
+    cluster.wait(lambda: not cluster.pods(), "both to stop")
+    muster(cluster, "resume", "job/a", *tenant)
+    cluster.wait_running(2, job="a")
+
+    cluster.delete("Job", "a")
+    cluster.wait(lambda: not cluster.list("Reservation"), "the nodes to be free")
+    held = explain(cluster, "job/b")
+    assert held["state"] == "Held"
+    follow(cluster, held, "Resume")
+    cluster.wait_running(1, job="b")

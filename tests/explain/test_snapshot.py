@@ -1,0 +1,51 @@
+"""What a snapshot keeps, which files it refuses, and the map drawn from one."""
+
+import json
+
+import pytest
+
+from extender.core.pods import pod_of
+from kube.resources import PODS
+from muster.rackmap import picture, survey
+from muster.snapshot.fields import ESSENTIAL, slim
+from muster.snapshot.store import FORMAT, read
+from muster.snapshot.world import World
+from tests.explain.scenes import job, racks, scene
+from tests.harness.builders import RACK, pod
+
+
+def test_a_pod_keeps_what_placement_reads_and_nothing_that_it_runs():
+    raw = pod(
+        "p", group="g", annotations={"token": "hunter2"}, volumes=[{"secret": {"secretName": "hunter2"}}]
+    )
+    raw["metadata"] |= {"uid": "u", "namespace": "team"}
+    raw["spec"]["containers"][0] |= {"env": [{"value": "hunter2"}], "args": ["hunter2"], "image": "hunter2"}
+    raw["spec"] |= {"futureField": "hunter2", "nodeSelector": {"a": "b"}}
+    kept = slim(raw, PODS, ESSENTIAL[PODS])
+    assert "hunter2" not in json.dumps(kept)
+    assert pod_of(kept) == pod_of(raw)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ({"kind": "Job"}, "not a file from"),
+        ({"format": FORMAT, "version": 2}, "format version 2"),
+        ({"format": FORMAT, "version": 1, "takenAt": 0, "objects": {"nodes": [{}]}}, "damaged"),
+    ],
+)
+def test_foreign_files_are_refused(tmp_path, content, words):
+    (tmp_path / "f").write_text(json.dumps(content))
+    with pytest.raises(ValueError, match=words):
+        World(read(tmp_path / "f"))
+
+
+def test_the_map_has_a_cell_for_each_gpu_and_a_bar_for_a_large_rack():
+    nodes = racks()
+    nodes[3]["spec"]["unschedulable"] = True
+    world = scene(nodes, job("a", gpus=3, nodeSelector={RACK: "r1"}))
+    first, second, *_ = picture(survey(world, ""), 80).plain.splitlines()
+    assert first.split() == ["z1/r1", "13", "free", "of", "16", "aaa.....", "........"]
+    assert second.endswith("........ xxxxxxxx")
+    bar = picture(survey(scene(racks(1, 40), job("a", 20)), ""), 66).plain.splitlines()[0].split()[-1]
+    assert len(bar) < 66 and abs(bar.count("a") - bar.count(".")) <= 1

@@ -1,0 +1,58 @@
+"""Who would start, wait or be evicted, and what is refused."""
+
+import re
+
+import pytest
+
+from tests.explain.scenes import job, queue, racks, scene, what_if
+from tests.harness.builders import RACK, muster_object
+
+
+def test_submitted_jobs_start_or_wait():
+    world = scene(racks(), job("a", 2))
+    assert what_if(world, job("x", 2), job("y")) == {"job/x": "start", "job/y": "wait"}
+    assert what_if(world, job("y")) == {"job/y": "start"}
+
+
+def test_an_urgent_job_evicts():
+    urgent = {"apiVersion": "muster.dev/v1alpha1", "kind": "WorkloadPriorityClass", "value": 9}
+    preempting = queue(preemption={"withinClusterQueue": "LowerPriority"})
+    world = scene(racks(1), urgent | {"metadata": {"name": "urgent"}}, preempting, job("a", 2))
+    new = job("x", 2)
+    new["metadata"]["labels"]["muster.dev/priority-class"] = "urgent"
+    assert what_if(world, new) == {"job/a": "be evicted", "job/x": "start"}
+
+
+def test_a_drain_moves_evicts_or_is_blocked():
+    pinned = {"required": RACK, "nodeSelector": {RACK: "r1"}}
+    fixed = job("fixed", annotations={"muster.dev/recovery": "none"}, **pinned)
+    world = scene(racks(1, 3), fixed, job("pinned", **pinned), job("free"))
+    assert what_if(world, racks(2)[-1], drain=[f"{RACK}=r1"]) == {
+        "job/fixed": "block the drain",
+        "job/pinned": "be evicted",
+        "job/free": "move",
+    }
+
+
+def test_new_nodes_and_new_quotas():
+    world = scene(racks(1), queue(24), job("a", 2), job("x"))
+    assert what_if(world, add=["r1-n1=1"]) == {"job/x": "start"}
+    assert what_if(world, queue(100)) == {}
+    assert what_if(world, queue(8)) == {"job/a": "be evicted", "job/x": "start"}
+
+
+@pytest.mark.parametrize(
+    ("objects", "flags", "words"),
+    [
+        ([queue(cohortNam="a")], {}, "test.yaml: unknown field spec.cohortNam"),
+        ([queue("many")], {}, "nominalQuota"),
+        ([muster_object("Budget", "b")], {}, "cannot try a Budget"),
+        ([job("x") | {"spec": {}}], {}, "test.yaml: "),
+        ([job("x") | {"metadata": {"name": "x"}}], {}, "names no queue"),
+        ([], {"drain": ["rack=r9"]}, "no node has"),
+        ([], {"add": ["r1-n1"]}, "expected NODE=COUNT"),
+    ],
+)
+def test_bad_input_names_its_cause(objects, flags, words):
+    with pytest.raises(ValueError, match=re.escape(words)):
+        what_if(scene(racks(1)), *objects, **flags)
