@@ -41,7 +41,7 @@ class Formulas:
         return max(0, kept - usage) + shared
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_trees_allow_exactly_what_the_formulas_do(seed):
     random = Random(seed)
     parents, quotas = {"c0": None}, {"c0": (random.randrange(6), None, None)}

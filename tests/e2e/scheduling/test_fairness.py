@@ -10,7 +10,7 @@ from tests.harness.builders import RACK, job, muster_object
 
 def test_a_rack_sized_gang_starts_despite_an_endless_stream_of_one_gpu_jobs(cluster):
     cluster.add_nodes(racks=2, per_rack=2, gpus=1)
-    cluster.add_queue(reserveAfterSeconds=3)
+    cluster.add_queue(reserveAfterSeconds=2)
     numbers = itertools.count()
 
     def keep_coming():
