@@ -19,10 +19,9 @@ class Announcer:
         self._audit, self._events = audit, events
 
     def announce(self, decision: Decision, entry: Entry | None) -> None:
-        try:
-            self._audit.append(decision)
-        except OSError as error:
-            log.error("the audit log cannot be written", extra={"error": str(error)})
+        dropped = self._audit.dropped
+        self._audit.append(decision)
+        metrics.AUDIT_DROPPED.inc(self._audit.dropped - dropped)
         log.info(
             "decision",
             extra={

@@ -51,6 +51,7 @@ DUPLICATES = _counter(
 )
 REFUSALS = _counter("webhook_refusals", "Requests that a webhook refused.", "webhook")
 RETRIES = _counter("admission_retries", "Writes and questions that failed and are tried again.", "work")
+AUDIT_DROPPED = _counter("audit_records_dropped", "Decisions that could not be written to the audit log.")
 
 LEADING = Gauge(
     "muster_admission_leader", "1 while this sidecar leads and has rebuilt its state.", registry=REGISTRY

@@ -10,7 +10,7 @@ from extender.core.actions import Delete, Nudge, Place, Release, Report, Review
 from extender.core.ledger import Ledger
 from extender.core.pods import Pod
 from extender.core.state import Crew, Hold, Member
-from extender.groups import roles
+from extender.groups import plain, roles
 from extender.groups.tracker import WAITING_FOR_MEMBERS, Tracker, is_rollback
 from extender.settings import ExtenderSettings
 from kube.nodes import OUT_OF_SERVICE_TAINT
@@ -101,6 +101,7 @@ def _plan(ledger: Ledger, crew: Crew, tracker: Tracker, hierarchies: Hierarchies
         return
     pods = [*running, *waiting]
     gang = replace(roles.gang_of(group, pods, hierarchies, ledger.volumes), min_count=needed)
+    gang = plain.as_switched(gang, ledger.cluster)
     if excess := limits.excess(gang):
         tracker.waiting, crew.search.running = ("TooLarge", excess), False
         return
@@ -182,7 +183,7 @@ def _follow_spec(ledger: Ledger, hold: Hold, tracker: Tracker, review: Review) -
     if wants.problem:
         return  # A mistyped annotation must not stop a running gang.
     hold.barrier_seconds = wants.barrier_seconds
-    if wants.topology.required != hold.gang.topology.required:
+    if wants.topology.required != hold.gang.topology.required and not plain.is_plain(hold.gang):
         asked = wants.topology.required or "none"
         repair.fail(hold, "TopologyChanged", f"the owner changed the required topology to {asked}", review)
     elif wants.stickiness != hold.stickiness or wants.min_count < hold.gang.min_count:

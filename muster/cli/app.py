@@ -14,6 +14,7 @@ COMMANDS = {
     "snapshot": ("snapshot", "Save what scheduling depends on, without secrets, for explain and what-if."),
     "queues": ("queues", "Show quota, use and loans by queue, or a namespace's waiting jobs."),
     "top": ("top", "Draw a map of the racks, with each GPU marked by tenant."),
+    "dashboard": ("dashboard", "Show GPUs, queues and jobs live in a browser."),
     "hold": ("hold", "Stop a job and keep it out of its queue, or stop a queue from admitting."),
     "resume": ("resume", "Undo a hold."),
     "revoke": ("revoke", "Take back a job's admission, or a check's approval."),

@@ -1,6 +1,6 @@
 """What the extender says about a job's nodes: its answers, and the Reservations that it writes."""
 
-from admission.policy.lifecycle import claims, members, sizing, starting
+from admission.policy.lifecycle import adoption, claims, members, sizing, starting
 from admission.policy.lifecycle.books import Books
 from admission.policy.lifecycle.job import HOLDING, Job, Phase
 from admission.policy.lifecycle.rulings import Stop
@@ -35,7 +35,7 @@ def _lost(books: Books, job: Job, attempt: int, why: str, now: float) -> None:
 
 
 def _has_nodes(job: Job) -> bool:
-    admission = job.status.admission
+    admission = None if adoption.is_adopted(job.workload) else job.status.admission
     return job.charge is not None and admission is not None and not admission.nodes_pending
 
 

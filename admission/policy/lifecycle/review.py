@@ -1,7 +1,7 @@
 """The state machine's one step: look at a job as it is now, and do whatever its phase has made due."""
 
 from admission.policy.facts import Obstacle
-from admission.policy.lifecycle import checks, claims, members, sizing, starting, stopping, waiting
+from admission.policy.lifecycle import adoption, checks, claims, members, sizing, starting, stopping, waiting
 from admission.policy.lifecycle.books import Books
 from admission.policy.lifecycle.job import HOLDING, Job, Phase
 from admission.policy.lifecycle.standing import standing_of
@@ -30,6 +30,9 @@ def _step(books: Books, job: Job, now: float) -> None:
     if not job.finished and (facts.finished or job.workload.metadata.deletion_timestamp):
         stopping.finish(books, job, facts.finished or _DELETED, now)
         claims.drop(books, job, "The job has finished", now)
+    if adoption.is_adopted(job.workload) and not job.finished:
+        adoption.review(books, job, now)
+        return
     members.hear_forced_release(books, job, now)
     claims.review(books, job, now)
     if job.phase is Phase.WAITING:

@@ -1,0 +1,82 @@
+"""What a running job costs its queue, from its roles and the nodes that its pods are on."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from admission.jobs.roles import InvalidJob
+from admission.policy.config import Config
+from kube.api.meta import quantities
+from kube.api.queues import ClusterQueue, ResourceGroup
+from kube.api.workload import Admission, PodSet, PodSetAssignment
+from kube.quantity import amounts
+from placement.constraints import Labels
+from placement.model import PODS, Resources
+
+
+class Seat(NamedTuple):
+    """One bound pod."""
+
+    requests: Resources
+    node_labels: Labels
+
+
+def first_charge(
+    config: Config, namespace: str, queue_name: str, pod_sets: Sequence[PodSet], seats: Sequence[Seat]
+) -> Admission:
+    """Raises InvalidJob. Quota is no obstacle, since the job runs whether it is charged or not."""
+    queue = _cluster_queue(config, namespace, queue_name)
+    flavors: dict[str, dict[str, str]] = {}
+    for pod_set in pod_sets:
+        asked = _asked(pod_set)
+        own = [seat for seat in seats if seat.requests == amounts(pod_set.requests)] or seats
+        flavors[pod_set.name] = {
+            resource: _flavor(config, queue, group, own)
+            for group in queue.spec.resource_groups
+            for resource in group.covered_resources
+            if asked.get(resource)
+        }
+    if not any(flavors.values()):
+        raise InvalidJob(f"ClusterQueue {queue.metadata.name} covers nothing that this job asks for")
+    return Admission(queue.metadata.name, assignments(pod_sets, flavors))
+
+
+def assignments(pod_sets: Sequence[PodSet], flavors: Mapping[str, dict[str, str]]) -> list[PodSetAssignment]:
+    """`flavors` is by role and resource."""
+    charged = []
+    for pod_set in pod_sets:
+        own, asked = flavors.get(pod_set.name, {}), _asked(pod_set)
+        usage = {resource: asked.get(resource, 0) * pod_set.count for resource in own}
+        charged.append(PodSetAssignment(pod_set.name, pod_set.count, own, quantities(usage)))
+    return charged
+
+
+def _asked(pod_set: PodSet) -> Resources:
+    return amounts(pod_set.requests) | {PODS: 1}
+
+
+def _cluster_queue(config: Config, namespace: str, name: str) -> ClusterQueue:
+    if (local := config.local_queues.get(f"{namespace}/{name}")) is None:
+        raise InvalidJob(f"there is no LocalQueue {name} in the namespace {namespace}")
+    if (queue := config.cluster_queues.get(local.spec.cluster_queue)) is None:
+        raise InvalidJob(f"there is no ClusterQueue {local.spec.cluster_queue}")
+    selector = queue.spec.namespace_selector
+    if selector is None or not selector.matches(config.namespace_labels.get(namespace, {})):
+        raise InvalidJob(f"ClusterQueue {queue.metadata.name} is not open to the namespace {namespace}")
+    return queue
+
+
+def _flavor(config: Config, queue: ClusterQueue, group: ResourceGroup, seats: Sequence[Seat]) -> str:
+    """The one that has most of the pods, and among equals the one that describes its nodes most closely."""
+
+    def fit(name: str) -> tuple[int, int]:
+        if (flavor := config.flavors.get(name)) is None:
+            return 0, 0
+        wanted = flavor.spec.node_labels.items()
+        return sum(wanted <= seat.node_labels.items() for seat in seats), len(wanted)
+
+    best = max((flavor.name for flavor in group.flavors), key=fit)
+    if not fit(best)[0]:
+        raise InvalidJob(
+            f"no flavor of ClusterQueue {queue.metadata.name} has the nodes that this job runs on"
+        )
+    return best

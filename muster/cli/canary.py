@@ -1,0 +1,81 @@
+"""`muster canary`."""
+
+import asyncio
+import json
+import time
+from typing import Annotated
+
+import msgspec
+import typer
+
+from admission.jobs.description import known_kinds
+from kube.client import ApiError, connect
+from kube.credentials import CredentialsError
+from kube.resources import NODES
+from muster.canary.comparison import Row, compare
+from muster.canary.survey import levels_of, survey
+from muster.cli.common import ContextOption, Format, KubeconfigOption, OutputOption, print_table, reporting
+
+app = typer.Typer(rich_markup_mode=None)
+
+LevelOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--level", help="A node label to count domains by, widest first. Defaults to the Topologies'."
+    ),
+]
+ScopeOption = Annotated[str, typer.Option("--namespace", "-n", help="Defaults to all.", show_default=False)]
+
+
+@app.command()
+def canary(
+    queue: Annotated[str, typer.Option(help="Of Muster's jobs, count only this LocalQueue's.")] = "",
+    hours: Annotated[float, typer.Option(min=0, help="Count the jobs created within this time.")] = 168,
+    level: LevelOption = None,
+    namespace: ScopeOption = "",
+    output: OutputOption = Format.TABLE,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Compare Muster's jobs with the rest, by size: how long they waited, and how many domains they span."""
+
+    async def measure() -> tuple[list[str], list[Row]]:
+        async with connect(kubeconfig, context) as client:
+            levels = level or await levels_of(client)
+            nodes = [raw["metadata"] for raw in await client.list(NODES)]
+            now = time.time()
+            jobs = [
+                job
+                for job in await survey(client, known_kinds([]), namespace)
+                if job.created >= now - hours * 3600 and (not job.by_muster or queue in ("", job.queue))
+            ]
+        return levels, compare(jobs, {node["name"]: node.get("labels") or {} for node in nodes}, levels, now)
+
+    with reporting(ApiError, CredentialsError, ValueError):
+        levels, rows = asyncio.run(measure())
+    if output is Format.JSON:
+        print(json.dumps({"rows": msgspec.to_builtins(rows)}, indent=2))
+    elif not rows:
+        print(f"No job was created in the last {hours:g} hours.")
+    else:
+        heading = [
+            "PODS",
+            "SIDE",
+            "STARTED",
+            "WAITING",
+            "UNMEASURED",
+            "MEDIAN WAIT",
+            "P95 WAIT",
+            "LONGEST OPEN",
+        ]
+        heading += [key.rpartition("/")[2].upper() for key in levels]
+        print_table(heading, (_cells(row, levels) for row in rows))
+
+
+def _cells(row: Row, levels: list[str]) -> list[str]:
+    waits = (row.median_wait_seconds, row.p95_wait_seconds, row.longest_open_wait_seconds)
+    return [
+        *map(str, (row.pods, row.side, row.started, row.waiting, row.unmeasured)),
+        *("-" if seconds is None else f"{seconds:.0f}s" for seconds in waits),
+        *(str(row.mean_domains.get(key, "-")) for key in levels),
+    ]

@@ -1,0 +1,34 @@
+"""The parts of an installation that commands look for, and what they say about it."""
+
+from kube.api.meta import Time
+from kube.resources import Json, Resource
+
+NAME = "muster"
+"""Of the Deployment, the ConfigMap and both webhook configurations."""
+NAMESPACE = "muster-system"
+PROCESS_LEASES = ("muster-extender", "muster-admission")
+
+_REGISTRATION = "admissionregistration.k8s.io"
+WEBHOOK_CONFIGURATIONS = tuple(
+    Resource(_REGISTRATION, "v1", f"{kind.lower()}s", kind, namespaced=False)
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+)
+POLICIES = (
+    Resource(
+        _REGISTRATION, "v1", "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding", False
+    ),
+    Resource(_REGISTRATION, "v1", "validatingadmissionpolicies", "ValidatingAdmissionPolicy", False),
+)
+
+
+def leader_of(lease: Json | None, now: float) -> str:
+    """Empty if the Lease is missing, was handed back or has run out."""
+    spec = (lease or {}).get("spec") or {}
+    if not spec.get("renewTime") or Time.parse(spec["renewTime"]) + spec.get("leaseDurationSeconds", 0) < now:
+        return ""
+    return str(spec.get("holderIdentity") or "")
+
+
+def scheduler_container(deployment: Json | None) -> Json:
+    containers = deployment["spec"]["template"]["spec"]["containers"] if deployment else []
+    return next((each for each in containers if each["name"] == "kube-scheduler"), {})

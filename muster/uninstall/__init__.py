@@ -1,0 +1,1 @@
+"""`muster uninstall`: `inventory` reads the cluster, `plan` decides without I/O, and `steps` act."""

@@ -1,0 +1,76 @@
+"""A stock kube-scheduler under Muster's name, since the scheduler of a Job or a pod cannot be changed.
+
+It lives in kube-system and belongs to no release, so that removing Muster's namespace or chart spares it.
+"""
+
+import json
+
+from kube import keys
+from kube.resources import CONFIG_MAPS, DEPLOYMENTS, Json, Resource
+
+NAME = "muster-stand-in"
+NAMESPACE = "kube-system"
+
+_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
+_BINDINGS = Resource("rbac.authorization.k8s.io", "v1", "clusterrolebindings", "ClusterRoleBinding", False)
+_CONFIG = {
+    "apiVersion": "kubescheduler.config.k8s.io/v1",
+    "kind": "KubeSchedulerConfiguration",
+    "leaderElection": {"leaderElect": False},
+    "profiles": [{"schedulerName": keys.SCHEDULER_NAME}],
+}
+
+
+def objects(image: str, flags: tuple[str, ...] = ()) -> list[tuple[Resource, Json]]:
+    labels = {"app.kubernetes.io/name": NAME}
+    container = {
+        "name": "kube-scheduler",
+        "image": image,
+        "command": ["kube-scheduler"],
+        "args": ["--config=/etc/muster/scheduler.json", "--secure-port=0", *flags],
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": 65532,
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/muster", "readOnly": True}],
+    }
+    pod = {
+        "serviceAccountName": NAME,
+        "containers": [container],
+        "volumes": [{"name": "config", "configMap": {"name": NAME}}],
+    }
+    deployment = {
+        "replicas": 1,
+        "strategy": {"type": "Recreate"},
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    return [
+        _object(_ACCOUNTS, NAME),
+        *(
+            _object(
+                _BINDINGS,
+                f"{NAME}-{role}",
+                roleRef={"apiGroup": _BINDINGS.group, "kind": "ClusterRole", "name": f"system:{role}"},
+                subjects=[{"kind": _ACCOUNTS.kind, "name": NAME, "namespace": NAMESPACE}],
+            )
+            for role in ("kube-scheduler", "volume-scheduler")
+        ),
+        _object(CONFIG_MAPS, NAME, data={"scheduler.json": json.dumps(_CONFIG)}),
+        _object(DEPLOYMENTS, NAME, spec=deployment),
+    ]
+
+
+def _object(resource: Resource, name: str, **fields: object) -> tuple[Resource, Json]:
+    metadata = {"name": name, "namespace": NAMESPACE} if resource.namespaced else {"name": name}
+    return resource, {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": metadata,
+        **fields,
+    }
