@@ -36,6 +36,7 @@ class Informer(Generic[T]):
         field_selector: str = "",
         metadata_only: bool = False,
         on_unreadable: Callable[[Json, Exception], None] | None = None,
+        on_failure: Callable[[ApiError], None] | None = None,
     ) -> None:
         self.resource = resource
         self.items: dict[str, T] = {}
@@ -44,6 +45,7 @@ class Informer(Generic[T]):
         self._parse = parse
         self._on_change = on_change
         self._on_unreadable = on_unreadable
+        self._on_failure = on_failure
         self._namespace = namespace
         self._label_selector = label_selector
         self._field_selector = field_selector
@@ -79,6 +81,8 @@ class Informer(Generic[T]):
                     version = ""
                 if error.status != 410:
                     log.warning("watch failed", extra={"kind": self.resource.kind, "error": error.message})
+                    if self._on_failure:
+                        self._on_failure(error)
             await backoff.pause()
 
     async def _list(self) -> str:

@@ -14,6 +14,7 @@ from rich.console import Console
 from kube.client import ApiError, Client
 from kube.quantity import amount
 from kube.resources import Json
+from muster.dashboard.server import Source, serving
 from muster.sandbox import tour
 from muster.sandbox.folder import Folder
 from muster.sandbox.nodes import GPU
@@ -44,10 +45,12 @@ class Guide:
         gangs = await tour.submit(client) if self.examples else []
         if gangs:
             console.print(picture(gangs, self.nodes))
-        if not self.once:
-            console.print(self._hints(gangs), soft_wrap=True)
-        self.folder.ready.touch()
-        if not self.once:
+        if self.once:
+            self.folder.ready.touch()
+            return
+        async with serving(lambda: _feed(client)) as dashboard:
+            console.print(f"Dashboard: {dashboard}\n{self._hints(gangs)}", soft_wrap=True)
+            self.folder.ready.touch()
             await self._follow(client, console, gangs)
             await asyncio.Event().wait()
 
@@ -74,6 +77,12 @@ class Guide:
                     waiting -= started
                     console.print(f"\nRoom came free, and {' and '.join(sorted(started))} started.")
                     console.print(picture(gangs, self.nodes))
+
+
+def _feed(client: Client) -> Source:
+    from muster.dashboard.feed import Feed  # Only once a page is opened.
+
+    return Feed(client)
 
 
 def _room(node: Json) -> Json:

@@ -1,0 +1,60 @@
+"""`muster dashboard`: a live, read-only page on loopback."""
+
+import asyncio
+import signal
+import webbrowser
+from typing import Annotated
+
+import typer
+
+from kube import logs
+from kube.client import ApiError, connect
+from muster.cli.common import ContextOption, KubeconfigOption, reporting
+from muster.dashboard.feed import Feed
+from muster.dashboard.server import serving
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.command()
+def dashboard(
+    address: Annotated[str, typer.Option(help="A loopback address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+    open_browser: Annotated[bool, typer.Option("--open", help="Open the page in your browser.")] = False,
+    namespaces: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            help="Where to look if you may not see the whole cluster; repeatable. Defaults to the context's.",
+        ),
+    ] = None,
+    zone_label: Annotated[
+        str, typer.Option(help="The node label of a zone. Defaults to the Topology's widest level.")
+    ] = "",
+    rack_label: Annotated[
+        str, typer.Option(help="The node label of a rack. Defaults to the Topology's level above the host.")
+    ] = "",
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Show GPUs, queues and jobs live in a browser, with your own credentials. It changes no job."""
+
+    async def serve() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with (
+            connect(kubeconfig, context) as client,
+            serving(lambda: Feed(client, namespaces or (), zone_label, rack_label), address, port) as url,
+        ):
+            print(
+                f"Dashboard: {url}\nWhoever has this address sees what you see. Ctrl-C stops it.", flush=True
+            )
+            if open_browser:
+                await asyncio.to_thread(webbrowser.open, url)
+            await stop.wait()
+
+    logs.configure("ERROR")
+    with reporting(ApiError, ValueError):
+        asyncio.run(serve())

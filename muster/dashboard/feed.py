@@ -1,0 +1,131 @@
+"""Fills the stage from watches, with as much of the cluster as the caller's own rights allow."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Sequence
+from functools import partial
+from typing import Any
+
+from kube import resources
+from kube.client import ApiError, Client
+from kube.informer import Informer
+from kube.resources import Resource
+from muster.dashboard.board import READERS, Access, Board
+from muster.dashboard.room import Levels
+from muster.dashboard.stage import Stage
+
+log = logging.getLogger(__name__)
+
+_EVERYWHERE = [""]
+_HOLDING_ROOM = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+_CALM_SECONDS = 3
+"""Longer than an Informer's longest pause between tries."""
+
+
+class Feed:
+    def __init__(
+        self, client: Client, namespaces: Sequence[str] = (), zone: str = "", rack: str = ""
+    ) -> None:
+        """`namespaces` are watched wherever the whole cluster may not be; the default is the context's."""
+        self._client = client
+        self._namespaces = tuple(dict.fromkeys(namespaces)) or (client.namespace or "default",)
+        self._stage = Stage(Board(Levels(zone, rack)))
+        self._failed = asyncio.Event()
+
+    def messages(self) -> AsyncGenerator[bytes]:
+        return self._stage.messages()
+
+    def story(self, key: str) -> bytes | None:
+        job = self._stage.board.jobs.get(key)
+        return job.story if job else None
+
+    async def explain(self, key: str) -> bytes:
+        from muster.dashboard.explaining import explain  # It loads the solver.
+
+        return await explain(self._client, key)
+
+    async def run(self) -> None:
+        try:
+            await self._follow()
+        except* Exception as failures:  # Such as a login plugin that fails: the page must not look live.
+            log.exception("the dashboard stopped following the cluster")
+            self._stage.report(f"{failures.exceptions[0]}; start the dashboard again")
+
+    async def _follow(self) -> None:
+        scopes = await self._survey()
+        informers = [self._informer(resource, each) for resource, where in scopes.items() for each in where]
+        async with asyncio.TaskGroup() as tasks:
+            for informer in informers:
+                tasks.create_task(informer.run())
+            tasks.create_task(self._notice_recovery())
+            for informer in informers:
+                await informer.synced.wait()
+            await self._stage.run()
+
+    def _informer(self, resource: Resource, namespace: str) -> Informer[Any]:
+        return Informer(
+            self._client,
+            resource,
+            READERS[resource],
+            partial(self._stage.change, resource.kind),
+            namespace=namespace,
+            field_selector=_HOLDING_ROOM if resource == resources.PODS else "",
+            on_failure=self._fail,
+        )
+
+    async def _survey(self) -> dict[Resource, list[str]]:
+        """Where each kind may be listed."""
+        while True:
+            try:
+                found = {resource: await self._scope(resource) for resource in READERS}
+                break
+            except ApiError as error:
+                self._fail(error)
+                await asyncio.sleep(_CALM_SECONDS)
+        scopes = {resource: where for resource, where in found.items() if where}
+        partial_kinds = {kind: where for kind, where in scopes.items() if where != _EVERYWHERE}
+        self._stage.board.access = Access(
+            hidden=tuple(kind.plural for kind, where in found.items() if where == []),
+            partial=tuple(kind.plural for kind in partial_kinds),
+            namespaces=tuple(sorted({each for where in partial_kinds.values() for each in where})),
+            missing=tuple(kind.plural for kind, where in found.items() if where is None),
+        )
+        return scopes
+
+    async def _scope(self, resource: Resource) -> list[str] | None:
+        """None for a kind that is not served."""
+        try:
+            if await self._may_list(resource, ""):
+                return _EVERYWHERE
+            namespaces = self._namespaces if resource.namespaced else ()
+            return [each for each in namespaces if await self._may_list(resource, each)]
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def _may_list(self, resource: Resource, namespace: str) -> bool:
+        try:
+            await self._client.request("GET", resource.path(namespace), query={"limit": "1"})
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return False
+        return True
+
+    def _fail(self, error: ApiError) -> None:
+        self._failed.set()
+        self._stage.report(error.message)
+
+    async def _notice_recovery(self) -> None:
+        """A watch that works again says nothing, so wait for a calm spell and a server that answers."""
+        while True:
+            await self._failed.wait()
+            self._failed.clear()
+            await asyncio.sleep(_CALM_SECONDS)
+            try:
+                await self._client.request("GET", "/version")
+            except ApiError as error:
+                self._fail(error)
+            if not self._failed.is_set():
+                self._stage.report("")

@@ -1,0 +1,123 @@
+"""Nodes, and who uses or has reserved their GPUs."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from kube import keys
+from kube.nodes import node_of
+from kube.pods import has_ended
+from kube.quantity import Spelling, amount
+from kube.requests import pod_requests
+from kube.resources import Json
+from placement.constraints import Labels
+from placement.model import HOSTNAME, is_accelerator
+
+_ZONE = "topology.kubernetes.io/zone"
+
+
+class Machine(NamedTuple):
+    gpus: int
+    labels: Labels
+    trouble: str = ""
+
+
+class Holding(NamedTuple):
+    """What a pod or a Reservation takes."""
+
+    owner: str
+    """A job's key, KIND/NAMESPACE/NAME, or `Pods/NAMESPACE/` for the pods outside any job."""
+    gpus: tuple[tuple[str, int], ...]
+    """By node."""
+
+
+class Levels(NamedTuple):
+    """The two node labels by which the map is grouped. Empty means not known."""
+
+    zone: str = ""
+    rack: str = ""
+
+
+class NodeRow(NamedTuple):
+    zone: str
+    rack: str
+    gpus: int
+    trouble: str
+    used: list[tuple[str, int]]
+    reserved: list[tuple[str, int]]
+
+
+def gpus_in(resources: Mapping[str, Spelling]) -> int:
+    return sum(amount(name, value) for name, value in resources.items() if is_accelerator(name))
+
+
+def machine_of(raw: Json) -> Machine | None:
+    node = node_of(raw)
+    trouble = "Not ready" if not node.ready else "Cordoned" if node.cordoned else ""
+    return Machine(gpus, node.labels, trouble) if (gpus := gpus_in(node.allocatable)) else None
+
+
+def pod_of(raw: Json) -> Holding | None:
+    node, metadata = raw["spec"].get("nodeName"), raw["metadata"]
+    if not node or has_ended(raw) or not (gpus := gpus_in(pod_requests(raw["spec"], raw.get("status")))):
+        return None
+    labels, namespace = metadata.get("labels") or {}, metadata["namespace"]
+    if keys.WORKLOAD in labels:
+        owner = f"Workload/{namespace}/{labels[keys.WORKLOAD]}"
+    elif keys.POD_GROUP in labels:
+        owner = f"PodGroup/{namespace}/{labels[keys.POD_GROUP]}"
+    else:
+        owner = f"Pods/{namespace}/"
+    return Holding(sys.intern(owner), ((sys.intern(node), gpus),))
+
+
+def reservation_of(raw: Json) -> Holding:
+    spec, namespace = raw["spec"], raw["metadata"]["namespace"]
+    places: Counter[str] = Counter()
+    for role in spec["gang"]["roles"]:
+        each = gpus_in(role["requests"])
+        for node in spec["plan"]["nodes"].get(role["name"], ()):
+            places[node] += each
+    # The pods of another scheduler's kind of PodGroup count as their namespace's, and so must its places.
+    foreign = spec.get("gangGroup", "") not in ("", keys.GROUP)
+    owner = f"Pods/{namespace}/" if foreign else f"{spec['gangKind']}/{namespace}/{spec['gangName']}"
+    return Holding(sys.intern(owner), tuple((+places).items()))
+
+
+def levels_of(raw: Json) -> tuple[str, ...]:
+    return tuple(level["nodeLabel"] for level in raw["spec"]["levels"] if level["nodeLabel"] != HOSTNAME)
+
+
+def choose_levels(asked: Levels, topologies: Iterable[tuple[str, ...]]) -> Levels:
+    """The widest and the narrowest level of the deepest Topology, unless the user named others."""
+    deepest = max(sorted(topologies), key=len, default=())
+    zone = asked.zone or (deepest[0] if len(deepest) > 1 else _ZONE)
+    return Levels(zone, asked.rack or next((key for key in reversed(deepest) if key != zone), ""))
+
+
+def node_row(
+    machine: Machine | None,
+    levels: Levels,
+    bound: Mapping[str, int],
+    planned: Mapping[str, int],
+    claimants: Iterable[str] = (),
+) -> NodeRow:
+    """Without a `machine`, as when nodes may not be seen, the node is as large as what is held on it."""
+    used = sorted(bound.items())
+    vacant = [(owner, gpus - bound.get(owner, 0)) for owner, gpus in sorted(planned.items())]
+    if machine is None:
+        machine = Machine(sum(bound.values()) + sum(max(0, gpus) for _, gpus in vacant), {})
+    free, reserved = machine.gpus - sum(bound.values()), []
+    # A place planned over a victim that still runs is not idle yet, and a claim takes whatever is left.
+    for owner, wanted in [*vacant, *((owner, machine.gpus) for owner in sorted(claimants))]:
+        if (gpus := min(wanted, free)) > 0:
+            reserved.append((owner, gpus))
+            free -= gpus
+    labels = machine.labels
+    rack = levels.rack or min(
+        (key for key in labels if key.endswith(("/rack", "-rack")) or key == "rack"), default=""
+    )
+    return NodeRow(
+        labels.get(levels.zone, ""), labels.get(rack, ""), machine.gpus, machine.trouble, used, reserved
+    )

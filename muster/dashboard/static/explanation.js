@@ -1,0 +1,50 @@
+// The solver's account of one job. It is worked out only when the viewer asks.
+
+import { byId, element, fill, muted } from "./dom.js";
+import { clock, count, now } from "./words.js";
+
+let request = new AbortController();
+
+export function offerExplanation(job) {
+  request.abort();
+  const waits = ["Waiting", "Reserved", "Held"].includes(job.state);
+  show(button(job, waits ? "What would start it?" : "Explain"));
+}
+
+const show = (...parts) => fill(byId("explanation"), element("h3", {}, "Explanation"), ...parts);
+
+function button(job, label) {
+  const attributes = { type: "button", class: "action", "data-key": "explain", "data-job": job.key };
+  return element("button", { ...attributes, onclick: () => ask(job) }, label);
+}
+
+async function ask(job) {
+  request.abort();
+  const { signal } = (request = new AbortController());
+  show(button(job, "Asking the solver…"));
+  try {
+    const response = await fetch(`explanation?${new URLSearchParams({ job: job.key })}`, { signal });
+    if (!response.ok) throw new Error(await response.text());
+    show(account(await response.json()), button(job, "Ask again"), muted(`  as of ${clock(now())}`));
+  } catch (error) {
+    if (!signal.aborted) show(element("p", { class: "card" }, `No explanation: ${error.message}`), button(job, "Try again"));
+  }
+}
+
+function account({ message, placement = [], closest = [], advice = [], notes = [] }) {
+  const card = (...parts) => element("div", { class: "card" }, ...parts);
+  const section = (title, cards) => (cards.length ? [element("h3", {}, title), ...cards] : []);
+  const domain = ({ domain: labels = {}, members = 0, obstacle, occupants = [] }) =>
+    card(
+      element("b", {}, Object.values(labels).join("/") || "The cluster"),
+      ` has room for ${count(members, "member")}`,
+      [obstacle, ...occupants].filter(Boolean).map((line) => element("p", { class: "muted" }, line)),
+    );
+  const change = ({ text, commands = [] }) => card(text, commands.map((command) => element("code", {}, command)));
+  return [
+    ...[message, ...placement].filter(Boolean).map((line) => element("p", {}, line)),
+    ...section("What would start it", advice.map(change)),
+    ...section("Closest domains", closest.map(domain)),
+    ...notes.map((note) => element("p", { class: "muted" }, note)),
+  ];
+}

@@ -1,0 +1,96 @@
+// Connects to the server's stream, and draws the panels when it or the viewer changes something.
+
+import { byId, say } from "./dom.js";
+import { renderJobs } from "./jobs.js";
+import { renderMap } from "./map.js";
+import { renderOverview } from "./overview.js";
+import { setTheme } from "./palette.js";
+import { renderQueues } from "./queues.js";
+import { renderShare } from "./share.js";
+import { apply, census, changes, choose, cluster, view } from "./state.js";
+import { renderStory } from "./story.js";
+import { clock, now } from "./words.js";
+
+const TICK_MS = 5000;
+const RETRY_MS = 2000;
+// The server speaks at least every 10 s.
+const SILENCE_MS = 35000;
+let drawing = false;
+let pressed = false;
+let heardAt = 0;
+
+function draw() {
+  if (drawing) return;
+  drawing = true;
+  requestAnimationFrame(() => {
+    drawing = false;
+    // Replacing a row between the press and the release would swallow the click.
+    if (pressed) return;
+    const sums = census();
+    renderOverview(sums);
+    renderQueues();
+    renderJobs(sums.owners);
+    renderStory();
+    renderMap(sums.owners);
+    renderShare();
+  });
+}
+
+function showLink(state, label, trouble) {
+  byId("link").dataset.state = state;
+  say("link", label);
+  say("trouble", trouble && `${trouble}${cluster.loaded ? ` This is the cluster as of ${clock(heardAt)}.` : ""}`);
+  document.body.classList.toggle("stale", state === "lost");
+}
+
+function connect() {
+  const stream = new EventSource("events");
+  const lose = () => {
+    stream.close();
+    clearTimeout(silence);
+    showLink("lost", "Disconnected", "The dashboard's server does not answer. If it was restarted, open the new address that it printed.");
+    setTimeout(connect, RETRY_MS);
+  };
+  let silence = setTimeout(lose, SILENCE_MS);
+  stream.onerror = lose;
+  stream.onmessage = ({ data }) => {
+    clearTimeout(silence);
+    silence = setTimeout(lose, SILENCE_MS);
+    const message = JSON.parse(data);
+    apply(message);
+    if (!message.trouble || !heardAt) heardAt = now();
+    if (message.trouble) showLink("lost", "Disconnected", `Cannot follow the cluster: ${message.trouble}.`);
+    else showLink(...(cluster.loaded ? ["live", "Live"] : ["connecting", "Loading"]));
+    draw();
+  };
+}
+
+const search = byId("search");
+const dark = matchMedia("(prefers-color-scheme: dark)");
+const useTheme = (isDark) => {
+  setTheme(isDark);
+  draw();
+};
+
+search.addEventListener("input", () => choose({ search: search.value.trim().toLowerCase(), pages: 1 }));
+byId("theme").addEventListener("click", () => useTheme(document.documentElement.dataset.theme !== "dark"));
+dark.addEventListener("change", () => useTheme(dark.matches));
+document.addEventListener("keydown", (event) => {
+  if (event.key === "/" && event.target !== search) search.focus();
+  else if (event.key === "Escape" && view.job) choose({ job: null });
+  else if (event.key === "Escape") choose({ search: (search.value = ""), tenant: null });
+  else return;
+  event.preventDefault();
+});
+document.addEventListener("pointerdown", (event) => (pressed = event.button === 0));
+for (const release of ["pointerup", "pointercancel", "blur"]) {
+  window.addEventListener(release, () => {
+    pressed = false;
+    draw();
+  });
+}
+changes.addEventListener("change", draw);
+new ResizeObserver(draw).observe(byId("map-frame"));
+setInterval(draw, TICK_MS);
+useTheme(dark.matches);
+connect();

@@ -1,0 +1,118 @@
+// The map panel: which nodes it shows, and pointing at them by mouse or keyboard.
+
+import { byId, element, fill, muted, say, surface } from "./dom.js";
+import { floorPlan } from "./floorplan.js";
+import { paint } from "./paint.js";
+import { dot, rem } from "./palette.js";
+import { choose, cluster, found, freeOn, jobMatches, nameOf, seesAll, tenantOf, view } from "./state.js";
+import { count, number } from "./words.js";
+
+const [canvas, frame, tip] = ["map", "map-frame", "tip"].map(byId);
+const NO_PLAN = { nodes: [], racks: [], zones: [], height: 0 };
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+let plan = NO_PLAN;
+let plannedFor = "";
+let narrowed = false;
+let cursor = null;
+let owners = new Map();
+
+export function renderMap(heldBy = owners) {
+  owners = heldBy;
+  const [width, height] = [frame.clientWidth, frame.clientHeight];
+  const wanted = JSON.stringify([cluster.shape, width, height, view.search]);
+  if (wanted !== plannedFor) {
+    const all = [...cluster.nodes.values()];
+    const matching = view.search ? all.filter((node) => found(node.name, `${node.zone}/${node.rack}`)) : [];
+    narrowed = matching.length > 0;
+    plan = all.length ? floorPlan(narrowed ? matching : all, width, height, rem()) : NO_PLAN;
+    plannedFor = wanted;
+    cursor = plan.nodes.find((place) => place.name === cursor?.name);
+  }
+  const isLit = (owner) => {
+    if (owners.has(view.job)) return owner === view.job;
+    return narrowed ? view.tenant === null || tenantOf(owner) === view.tenant : jobMatches(owner);
+  };
+  paint(surface(canvas, width, Math.max(plan.height, height)), plan, isLit, cursor);
+  const nodes = count(cluster.nodes.size, "node");
+  say("map-note", narrowed ? `${number(plan.nodes.length)} of ${nodes} found` : summary(nodes));
+  say("idle-name", seesAll() ? "Idle" : "Idle or not visible");
+  say("map-empty", plan.nodes.length ? "" : emptiness());
+  if (cursor) showTip(cursor);
+}
+
+function summary(nodes) {
+  if (!plan.nodes.length) return "";
+  const named = (groups, noun) => groups.some((group) => group.name) && count(groups.length, noun);
+  return [named(plan.zones, "zone"), named(plan.racks, "rack"), nodes].filter(Boolean).join(" · ");
+}
+
+function emptiness() {
+  if (!cluster.loaded) return "Reading the cluster…";
+  return cluster.access.hidden.includes("nodes") ? "Your jobs hold no GPUs." : "No node offers GPUs yet.";
+}
+
+function showTip(place) {
+  const node = place && cluster.nodes.get(place.name);
+  tip.hidden = !node;
+  if (!node) return;
+  const line = (verb) => ([owner, gpus]) =>
+    element("p", {}, dot(tenantOf(owner)), `${gpus} ${verb} ${nameOf(owner)} `, muted(tenantOf(owner)));
+  const free = freeOn(node) && `${freeOn(node)} ${node.trouble ? "unavailable" : byId("idle-name").textContent.toLowerCase()}`;
+  fill(
+    tip,
+    element("p", {}, element("b", {}, node.name), " ", muted([node.zone, node.rack, node.trouble].filter(Boolean).join(" · "))),
+    node.used.map(line("used by")),
+    node.reserved.map(line("reserved for")),
+    free && element("p", {}, muted(free)),
+  );
+  const corner = canvas.getBoundingClientRect();
+  tip.style.left = `${Math.min(corner.left + place.x, window.innerWidth - tip.offsetWidth - 8)}px`;
+  tip.style.top = `${corner.top + place.y + plan.cell + 8}px`;
+}
+
+const placeAt = ({ offsetX: x, offsetY: y }) =>
+  plan.nodes.find((place) => x >= place.x && x < place.x + plan.nodeWidth && y >= place.y && y < place.y + plan.cell);
+
+// Opens the job on one GPU of a node, or else the first job there.
+function open(place, fraction) {
+  const node = cluster.nodes.get(place.name);
+  const owners = [...node.used, ...node.reserved];
+  let gpu = fraction * node.gpus;
+  const hit = owners.find(([, gpus]) => (gpu -= gpus) < 0)?.[0];
+  const job = [hit, ...owners.map(([owner]) => owner)].find((owner) => cluster.jobs.has(owner));
+  if (job) choose({ job });
+}
+
+function neighbour([dx, dy]) {
+  let [best, least] = [cursor, Infinity];
+  for (const place of plan.nodes) {
+    const [x, y] = [place.x - cursor.x, place.y - cursor.y];
+    const [ahead, aside] = [x * dx + y * dy, Math.abs(x * dy + y * dx)];
+    if (ahead > 0 && ahead + 4 * aside < least) [best, least] = [place, ahead + 4 * aside];
+  }
+  return best;
+}
+
+function moveCursor(place) {
+  cursor = place;
+  if (place && (place.y < frame.scrollTop || place.y + plan.cell > frame.scrollTop + frame.clientHeight)) {
+    frame.scrollTop = place.y - frame.clientHeight / 2;
+  }
+  showTip(place);
+  renderMap();
+}
+
+canvas.addEventListener("mousemove", (event) => showTip(placeAt(event)));
+canvas.addEventListener("mouseleave", () => showTip(cursor));
+canvas.addEventListener("click", (event) => {
+  const place = placeAt(event);
+  if (place) open(place, (event.offsetX - place.x) / plan.nodeWidth);
+});
+canvas.addEventListener("focus", () => canvas.matches(":focus-visible") && moveCursor(plan.nodes[0]));
+canvas.addEventListener("blur", () => moveCursor(null));
+canvas.addEventListener("keydown", (event) => {
+  if (event.key in ARROWS) moveCursor(cursor ? neighbour(ARROWS[event.key]) : plan.nodes[0]);
+  else if (event.key === "Enter" && cursor) open(cursor, 0);
+  else return;
+  event.preventDefault();
+});

@@ -1,0 +1,96 @@
+// The drawer: one job's facts and timeline, kept current, and its explanation when that is asked for.
+
+import { byId, element, fill, muted, pill, say } from "./dom.js";
+import { offerExplanation } from "./explanation.js";
+import { dot } from "./palette.js";
+import { choose, cluster, tenantOf, view } from "./state.js";
+import { clock, count, number, until } from "./words.js";
+
+const MOST_RACKS = 6;
+const drawer = byId("story");
+let shown = {};
+let opener = null;
+
+export function renderStory() {
+  if (view.job !== (shown.key ?? null)) turnTo(view.job);
+  if (!view.job) return;
+  const job = cluster.jobs.get(view.job);
+  if (!job) {
+    shown.state = null;
+    fill(byId("facts"), element("p", {}, muted("This job no longer exists.")));
+    return fill(byId("explanation"));
+  }
+  if (job.revision !== shown.revision) load(job);
+  if (job.state !== shown.state) offerExplanation(job);
+  shown.state = job.state;
+  say("story-title", job.name);
+  fill(byId("facts"), facts(job, shown.story));
+  fill(byId("timeline"), shown.story && timeline(shown.story));
+}
+
+function turnTo(key) {
+  const focused = document.activeElement;
+  shown = key ? { key } : {};
+  drawer.hidden = !key;
+  if (key) {
+    if (!drawer.contains(focused)) opener = focused.dataset.key ? `[data-key="${CSS.escape(focused.dataset.key)}"]` : "#map";
+    drawer.focus();
+  } else if (drawer.contains(focused) || focused === document.body) {
+    document.querySelector(opener)?.focus();
+  }
+}
+
+async function load(job) {
+  const wanted = Object.assign(shown, { revision: job.revision });
+  const response = await fetch(`story?${new URLSearchParams({ job: job.key })}`).catch(() => null);
+  const story = response?.ok && (await response.json());
+  if (story && shown === wanted && shown.revision === job.revision) {
+    shown.story = story;
+    renderStory();
+  }
+}
+
+function facts(job, story) {
+  const tenant = tenantOf(job.key);
+  const entries = [
+    [story?.kind ?? "Job", `${job.namespace}/${job.name}`],
+    ["Tenant", [dot(tenant), tenant, job.queue && job.queue !== tenant && muted(` through ${job.queue}`)]],
+    ["Size", [count(job.pods, "pod"), job.gpus > 0 && `, ${count(job.gpus, "GPU")}`]],
+    ["Priority", job.priority && number(job.priority)],
+    ["Position", job.position && number(job.position)],
+    ["Starts", job.estimate && `${until(job.estimate)}, at ${clock(job.estimate, false)}`],
+    ["Where", whereabouts(job.key) || story?.domain.join("/")],
+    ["Loan ends", story?.loanEnds && clock(story.loanEnds)],
+    ["Attempt", story?.attempt > 1 && number(story.attempt)],
+  ].filter(([, value]) => value);
+  const message = story?.message ?? job.message;
+  const check = ([name, state, note]) => element("p", { class: "card" }, pill(state), ` ${name} `, muted(note));
+  return [
+    element("p", {}, pill(job.state), " ", muted(job.reason)),
+    message && element("p", { class: "card" }, message),
+    element("dl", {}, entries.map(([term, value]) => [element("dt", {}, term), element("dd", {}, value)])),
+    story?.checks.length > 0 && [element("h3", {}, "Admission checks"), ...story.checks.map(check)],
+  ];
+}
+
+function whereabouts(key) {
+  const nodes = [...cluster.nodes.values()].filter((node) => [...node.used, ...node.reserved].some(([owner]) => owner === key));
+  const racks = [...new Set(nodes.map((node) => [node.zone, node.rack].filter(Boolean).join("/")))].filter(Boolean);
+  const where = racks.length > MOST_RACKS ? count(racks.length, "rack") : racks.sort().join(", ");
+  return where && `${count(nodes.length, "node")} in ${where}`;
+}
+
+function timeline(story) {
+  const moment = ([time, action, reason, message]) =>
+    element(
+      "li",
+      {},
+      time && element("time", {}, clock(time)),
+      element("b", {}, action),
+      reason !== action && muted(` ${reason}`),
+      message && element("p", { class: "muted" }, message),
+    );
+  return [element("h3", {}, "Timeline"), element("ol", {}, story.timeline.map(moment))];
+}
+
+byId("close").addEventListener("click", () => choose({ job: null }));
