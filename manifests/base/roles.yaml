@@ -60,6 +60,7 @@ rules:
       - clusterqueues
       - cohorts
       - dataaccesspolicies
+      - explanationrequests
       - httpchecks
       - imagepolicies
       - localqueues

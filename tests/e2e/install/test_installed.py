@@ -102,6 +102,9 @@ def test_the_chart_installs_two_replicas_upgrades_its_crds_and_uninstalls(empty,
         "mnewer"
     ]
     assert kept() == before
+    helm(cluster, "rollback", *release)
+    assert "mnewer" not in str(cluster.get("CustomResourceDefinition", "cohorts.muster.dev")["spec"]["names"])
+    assert kept() == before
 
     helm(cluster, "uninstall", *release)
     assert not cluster.find("MutatingWebhookConfiguration", "muster")
