@@ -32,6 +32,7 @@ def _arguments():
     add("--faults", type=_at_least(1), default=300, help="how many must land (default 300)")
     add("--only", nargs="+", choices=names, default=names, metavar="KIND", help=f"of: {', '.join(names)}")
     add("--lease", type=_at_least(2), default=3, help="in seconds; raise it on a busy machine (default 3)")
+    add("--stop-after", type=_at_least(1), default=3600, metavar="SECONDS", help="then inject no more")
     add("--takeover", action="store_true", help="instead, time take-overs with the shipped 15 s leases")
     return parser.parse_args()
 
@@ -48,7 +49,7 @@ def _drill(folder, arguments):
         print(f"{time.time() - began:6.0f} s  {word}  {injection.kind.name}", file=sys.stderr, flush=True)
 
     with rig(folder, arguments.lease) as started:
-        outcome = drill.run(started, programme, arguments.seed, tell)
+        outcome = drill.run(started, programme, arguments.seed, tell, arguments.stop_after)
     print(f"Seed {arguments.seed}, leases of {arguments.lease} s: {report.describe(outcome)}")
     return outcome.passed
 

@@ -1,6 +1,7 @@
 """Runs a programme of faults, several at a time, and then lets the cluster drain."""
 
 import itertools
+import math
 import random
 import time
 from collections import Counter
@@ -36,18 +37,19 @@ class Outcome(NamedTuple):
         return not any(self.verdicts.values())
 
 
-def run(rig, programme, seed, tell=lambda injection: None, drain_seconds=PATIENCE):
+def run(rig, programme, seed, tell=lambda injection: None, stop_after=math.inf):
     began, injections, mishaps = time.time(), [], []
+    rig.hurry_schedulers()
     with staged(rig, seed) as stage, stage.repeating(lambda: collect_orphans(stage), 2):
         try:
-            for injection in _inject(stage, programme, seed):
+            for injection in _inject(stage, programme, seed, began + stop_after):
                 injections.append(injection)
                 tell(injection)
         except AssertionError as error:
             mishaps.append(str(error))
         stage.stream.flowing = False
-        stage.happens(lambda: not stage.stream.unfinished(), drain_seconds)
-        stage.happens(lambda: stage.stream.leftovers().keys() <= WITNESSES.keys(), min(drain_seconds, 30))
+        stage.happens(lambda: not stage.stream.unfinished(), PATIENCE)
+        stage.happens(lambda: stage.stream.leftovers().keys() <= WITNESSES.keys(), 30)
         missed = Counter(kind.name for kind in programme) - Counter(
             one.kind.name for one in injections if one.counted
         )
@@ -63,7 +65,7 @@ def run(rig, programme, seed, tell=lambda injection: None, drain_seconds=PATIENC
     return Outcome(injections, stage.progress, jobs, time.time() - began, found, verdicts.gaps(history))
 
 
-def _inject(stage, programme, seed):
+def _inject(stage, programme, seed, deadline):
     """Yields each try as it ends. One that did not count is made again."""
     waiting, running, numbers = [(kind, _TRIES) for kind in programme], {}, itertools.count()
     with ThreadPoolExecutor(_AT_ONCE) as threads:
@@ -82,3 +84,5 @@ def _inject(stage, programme, seed):
                 if not done.result().counted and tries > 1:
                     waiting.insert(_LOOK_AHEAD // 2, (kind, tries - 1))
                 yield done.result()
+            if time.time() > deadline:
+                waiting.clear()

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import aiohttp
+import uvloop
 from aiohttp import web
 from yarl import URL
 
@@ -61,7 +62,7 @@ class Proxy:
         self.url = f"https://127.0.0.1:{self._socket.getsockname()[1]}"
 
     def __enter__(self):
-        self._thread = threading.Thread(target=asyncio.run, args=(self._serve(),), daemon=True)
+        self._thread = threading.Thread(target=uvloop.run, args=(self._serve(),), daemon=True)
         self._thread.start()
         return self
 
@@ -100,6 +101,7 @@ class Proxy:
 
     async def _serve(self):
         self._loop, pki = asyncio.get_running_loop(), self._folder / "pki"
+        self._loop.set_exception_handler(lambda *_: None)  # Broken connections are the point here.
         # The sandbox needs this proxy's address before it makes the certificate and chooses its own port.
         while not (self._folder / "etcd.pid").exists():
             if self._stopped.is_set():
@@ -110,13 +112,13 @@ class Proxy:
         )
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(pki / "tls.crt", pki / "tls.key")
-        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=pki / "ca.crt"), limit=0)
+        trust = ssl.create_default_context(cafile=pki / "ca.crt")
         runner = web.ServerRunner(
             web.Server(self._handle, handler_cancellation=True, access_log=None), shutdown_timeout=0.1
         )
-        async with aiohttp.ClientSession(
-            connector=connector, timeout=aiohttp.ClientTimeout()
-        ) as self._session:
+        # Leases get connections of their own, as in Muster's client, which a rush of watches cannot use up.
+        async with _session(trust) as common, _session(trust) as for_leases:
+            self._sessions = {False: common, True: for_leases}
             await runner.setup()
             await web.SockSite(runner, self._socket, ssl_context=tls, backlog=1024).start()
             while not self._stopped.is_set():
@@ -150,7 +152,7 @@ class Proxy:
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         url = URL(self._upstream + request.raw_path, encoded=True)
         with suppress(aiohttp.ClientError, OSError):
-            async with self._session.request(
+            async with self._sessions["/leases/" in request.path].request(
                 request.method, url, data=call.body or None, headers=headers | {"Accept-Encoding": "identity"}
             ) as answer:
                 kept = {
@@ -177,3 +179,8 @@ class Proxy:
             return response
         finally:
             self._watches.discard(call)
+
+
+def _session(trust):
+    connector = aiohttp.TCPConnector(ssl=trust, limit=0)
+    return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())

@@ -1,12 +1,13 @@
 """A sandbox with two replicas behind the proxy, and who leads in it."""
 
+import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import yaml
 
-from muster.shipped import CONFIG
 from tests.drills.proxy import Proxy
 from tests.harness.api import ApiError
 from tests.harness.sandbox import Sandbox, is_running
@@ -35,6 +36,26 @@ class Rig:
 
         return wait(find, f"a leading {part}", PATIENCE, self.sandbox.log_tails)
 
+    def hurry_schedulers(self):
+        """Not from the start: a kube-scheduler that lost its Lease in that rush would fail the sandbox."""
+        names = [SCHEDULER, f"{SCHEDULER}-2"]
+        timing = {
+            "leaseDuration": f"{self.lease}s",
+            "renewDeadline": f"{self.lease - 0.5}s",
+            "retryPeriod": "400ms",
+        }
+        for path in (self.sandbox.dir / f"{name}.yaml" for name in names):
+            config = yaml.safe_load(path.read_text())
+            config["leaderElection"] |= timing
+            # Or a standby's watches would back off for up to a minute after a few restarts of the API server.
+            path.write_text(yaml.safe_dump(config | {"delayCacheUntilActive": True}))
+        self.replace(names)
+
+    def replace(self, names):
+        """Stops these processes together, cleanly, and waits for their successors."""
+        with ThreadPoolExecutor(len(names)) as threads:
+            list(threads.map(lambda name: self.sandbox.restart(name, signal.SIGTERM), names))
+
 
 @contextmanager
 def rig(folder, lease=DEFAULT_LEASE):
@@ -49,24 +70,12 @@ def rig(folder, lease=DEFAULT_LEASE):
 
 
 def _hurried(folder, lease):
-    muster = {
+    settings = {
         "extender": {"leaseSeconds": lease, "barrierSeconds": 25, "replacementTimeoutSeconds": lease},
         "admission": {"leaseSeconds": lease},
     }
-    scheduler = yaml.safe_load((CONFIG / "scheduler.yaml").read_text())
-    scheduler["leaderElection"] |= {
-        "leaseDuration": f"{lease}s",
-        "renewDeadline": f"{lease - 0.5}s",
-        "retryPeriod": "400ms",
-    }
-    # Or a standby's watches would back off for up to a minute after a few restarts of the API server.
-    scheduler["delayCacheUntilActive"] = True
-    arguments = []
-    for flag, content in (("config", muster), ("scheduler-config", scheduler)):
-        path = folder / f"drill-{flag}.yaml"
-        path.write_text(yaml.safe_dump(content))
-        arguments += [f"--{flag}", path]
-    return arguments
+    (folder / "muster.yaml").write_text(yaml.safe_dump(settings))
+    return ["--config", folder / "muster.yaml"]
 
 
 def insist(call, *arguments, **options):

@@ -26,6 +26,7 @@ _PROMISE_OF = {
     "leaked Reservation": LEAK,
 }
 _LONGEST_PARTIAL_SECONDS = 90
+_WORK = ("Pod", "Job", "Workload", "PodGroup", "Reservation")
 
 
 def reach(stage, history):
@@ -56,8 +57,8 @@ def reach(stage, history):
 
 
 def gaps(history):
-    """How often the watcher had to list pods again, and so may have missed passing states."""
-    times = sorted(change.at for change in history if change.listed and change.kind == "Pod")
+    """How often the watcher had to list again, and so may have missed passing states."""
+    times = sorted(change.at for change in history if change.listed and change.kind in _WORK)
     return sum(later - earlier > 1 for earlier, later in itertools.pairwise([0, *times]))
 
 

@@ -1,10 +1,8 @@
 """Processes that are killed, paused and replaced."""
 
 import asyncio
-import signal
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import yaml
@@ -113,10 +111,5 @@ def roll(injection):
             definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["title"] = f"{time.time()}"
         insist(stage.cluster.apply, definition)
     for suffix in injection.chance.sample(["", "-2"], 2):
-        _replace(stage.sandbox, [part + suffix for part in PARTS])
+        stage.rig.replace([part + suffix for part in PARTS])
     return _await_leaders(stage.rig)
-
-
-def _replace(sandbox, names):
-    with ThreadPoolExecutor(len(names)) as threads:
-        list(threads.map(lambda name: sandbox.restart(name, signal.SIGTERM), names))
