@@ -45,8 +45,14 @@ class ApiError(Exception):
 
 
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, credentials: Credentials, concurrency: int) -> None:
-        self._session = session
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        urgent_session: aiohttp.ClientSession,
+        credentials: Credentials,
+        concurrency: int,
+    ) -> None:
+        self._session, self._urgent_session = session, urgent_session
         self._credentials = credentials
         self._in_flight = asyncio.Semaphore(concurrency)
         self.namespace = credentials.namespace
@@ -185,14 +191,14 @@ class Client:
         timeout: float = 30.0,
         urgent: bool = False,
     ) -> Json:
-        """An urgent call, such as a Lease renewal, does not queue behind the others."""
+        """An urgent call, such as a Lease renewal, shares no queue and no connection with the others."""
         data = None if body is None else orjson.dumps(body)
         headers = {"Content-Type": content_type, "Accept": accept}
         limit = aiohttp.ClientTimeout(total=timeout)
         tries_left = _THROTTLED_TRIES
         while True:
             gate = asyncio.Semaphore() if urgent else self._in_flight
-            async with gate, self._call(method, path, data, query, headers, limit) as response:
+            async with gate, self._call(method, path, data, query, headers, limit, urgent) as response:
                 payload = await response.read()
             if response.status < 300:
                 return _parse(payload)
@@ -253,12 +259,13 @@ class Client:
         query: Mapping[str, str] | None,
         headers: dict[str, str],
         limit: aiohttp.ClientTimeout,
+        urgent: bool = False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         login = self._credentials
         if authorization := await login.authorization():
             headers["Authorization"] = authorization
         try:
-            async with self._session.request(
+            async with (self._urgent_session if urgent else self._session).request(
                 method,
                 login.server + path,
                 data=data,
@@ -279,10 +286,16 @@ async def connect(
     kubeconfig: str | Path | None = None, context: str | None = None, *, concurrency: int = 32
 ) -> AsyncIterator[Client]:
     credentials = await credential_sources.load(kubeconfig, context)
+    # A new leader's watches take every idle connection. With one pool, the next renewal of its Lease would
+    # need a handshake in that rush, and on a busy server could fail, which starts the next term and rush.
+    async with _session(credentials) as session, _session(credentials) as urgent_session:
+        yield Client(session, urgent_session, credentials, concurrency)
+
+
+def _session(credentials: Credentials) -> aiohttp.ClientSession:
     connector = aiohttp.TCPConnector(ssl=credentials.tls, limit=0, keepalive_timeout=60)
     headers = {"User-Agent": "muster", "Accept-Encoding": "identity"}
-    async with aiohttp.ClientSession(connector=connector, headers=headers, read_bufsize=2**20) as session:
-        yield Client(session, credentials, concurrency)
+    return aiohttp.ClientSession(connector=connector, headers=headers, read_bufsize=2**20)
 
 
 def _metadata_view(kind: str) -> str:
