@@ -44,11 +44,11 @@ class BuiltinChecks:
 
     async def run(self) -> None:
         dispatcher = Dispatcher(self._host, self._settings.concurrency)
-        try:
-            async with asyncio.TaskGroup() as tasks:
+        async with asyncio.TaskGroup() as tasks:
+            try:
                 await self._start(tasks, dispatcher)
-        finally:
-            dispatcher.stop()
+            finally:
+                dispatcher.stop()  # Before the tasks end, which closes what the checks are using.
 
     async def _start(self, tasks: asyncio.TaskGroup, dispatcher: Dispatcher) -> None:
         host, changed = self._host, asyncio.Event()
