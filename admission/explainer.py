@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from admission.extender_client import ExtenderUnavailable
 from admission.host import Host
+from admission.policy.effects import Draft
 from admission.settings import AdmissionSettings
 from kube.api.explanation import Explanation, ExplanationRequest, ExplanationRequestStatus
 from kube.api.meta import ObjectMeta, decode, encode
@@ -38,11 +39,11 @@ class Explainer:
     def __init__(
         self,
         host: Host,
-        workloads: Mapping[str, Workload],
+        draft: Callable[[str], Draft | None],
         ask: Callable[[Probe | Forecast], Awaitable[Answer]],
         settings: AdmissionSettings,
     ) -> None:
-        self._host, self._workloads, self._ask, self._settings = host, workloads, ask, settings
+        self._host, self._draft, self._ask, self._settings = host, draft, ask, settings
         self._news = asyncio.Event()
         self._informer = Informer(
             host.client,
@@ -119,7 +120,7 @@ class Explainer:
             now=time.time(),
             config=host.config,
             nodes=dict(host.nodes),
-            workloads=dict(self._workloads),
+            workloads={uid: self._copy(entry.workload) for uid, entry in host.entries.items()},
             facts={uid: entry.facts for uid, entry in host.entries.items()},
             reservations=[decode(each, Reservation) for each in reservations],
             lifecycle=self._settings.lifecycle,
@@ -133,6 +134,11 @@ class Explainer:
             lambda: time.monotonic() > deadline,
             namespace,
         )
+
+    def _copy(self, workload: Workload) -> Workload:
+        """As it would be stored now, and safe to read while the engine goes on."""
+        draft = self._draft(workload.metadata.uid)
+        return Workload(workload.metadata, workload.spec, draft.status if draft else replace(workload.status))
 
 
 def _metadata(raw: Json) -> ObjectMeta:

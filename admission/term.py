@@ -22,6 +22,7 @@ from admission.jobs.description import Kinds
 from admission.jobs.gated.pods import SINGLE, QueuedPod, queued_pod_of
 from admission.jobs.gated.sets import SetSource
 from admission.jobs.gated.source import GatedSource
+from admission.jobs.kind_watch import KindWatch
 from admission.jobs.members import Member, holds_node, member_of
 from admission.jobs.suspendable import KindSource
 from admission.kueue import Kueue
@@ -92,7 +93,7 @@ class Term:
         self._jobs = JobController(client, events, driver, self._workloads, self._nodes, settings.jobs)
         self._registry = self._jobs.registry
         self._gated = GatedSource(client, events, services.kinds, self._registry.job_changed)
-        self._sources: list[KindSource | SetSource] = [
+        self._sources: list[KindWatch] = [
             SetSource(client, kind, self._gated.set_changed)
             if kind.gated
             else KindSource(
@@ -132,7 +133,7 @@ class Term:
                 tasks.create_task(self._publisher.statuses.run())
                 tasks.create_task(self._publisher.objects.run())
                 ask, settings = self._services.extender.ask, self._services.settings
-                tasks.create_task(Explainer(self, self._workloads.by_uid, ask, settings).run())
+                tasks.create_task(Explainer(self, self._engine.draft, ask, settings).run())
                 metrics.LEADING.set(1)
                 log.info(
                     "state rebuilt",
@@ -173,7 +174,7 @@ class Term:
         await self._services.kueue.changed()
         raise LeadershipLost("Kueue was installed or removed")
 
-    async def _await_source(self, source: KindSource | SetSource) -> None:
+    async def _await_source(self, source: KindWatch) -> None:
         await source.synced.wait()
         self._registry.follow_kind(source.kind.kind)
 

@@ -11,7 +11,7 @@ from placement.model import Gang
 State = Literal["Waiting", "Held", "Starting", "Running", "Repairing", "Stopping", "Finished"]
 
 
-class Advice(Part):
+class Advice(Part, omit_defaults=False):
     """A change with which the policy and the solver started the job on a copy of the cluster."""
 
     kind: str
@@ -19,7 +19,7 @@ class Advice(Part):
     commands: list[str] = []
 
 
-class CloseDomain(Part):
+class CloseDomain(Part, omit_defaults=False):
     domain: Labels
     members: int
     """How many members it could take now."""
@@ -27,7 +27,7 @@ class CloseDomain(Part):
     occupants: list[str] = []
 
 
-class Explanation(Part):
+class Explanation(Part, omit_defaults=False):
     subject: str
     namespace: str
     state: State

@@ -117,7 +117,7 @@ def _values(command: Any, parameter: Any) -> list[str] | None:
         if kind is Path:
             return None
         if isinstance(kind, EnumType):
-            return [str(each.value) for each in kind.__members__.values()]
+            return list(map(str, kind))
         pending += get_args(kind)
     return []
 

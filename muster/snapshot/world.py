@@ -37,6 +37,7 @@ from placement.protocol import Answer, Forecast, GangRef, Probe
 from placement.questions import consider
 
 T = TypeVar("T", bound=Object)
+_OUTSIDE_THE_POLICY = ("VolumeNotReady", "ResourceQuota", "InvalidJob", "ClaimNotModelled", "PodsMissing")
 
 
 class World:
@@ -185,7 +186,6 @@ def _obstacle(workload: Workload) -> Obstacle | None:
     if said is None or said.status == "True":
         return None
     about_queue = said.message.startswith(("LocalQueue", "ClusterQueue", "Namespace"))
-    outside = said.reason in ("VolumeNotReady", "ResourceQuota", "InvalidJob")
-    if outside or (said.reason == "Misconfigured" and not about_queue):
+    if said.reason in _OUTSIDE_THE_POLICY or (said.reason == "Misconfigured" and not about_queue):
         return Obstacle(said.reason, said.message)
     return None

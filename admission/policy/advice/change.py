@@ -24,7 +24,7 @@ class Change(Struct, frozen=True):
     run_seconds: int | None = None
     activated: bool = False
     checks_pass: bool = False
-    """Even the checks that must answer before it may compete."""
+    """Each of its open checks answers Ready."""
 
     def spec(self, spec: WorkloadSpec) -> WorkloadSpec:
         pod_sets = []
@@ -44,7 +44,7 @@ class Change(Struct, frozen=True):
         )
 
     def gang(self, gang: Gang) -> Gang:
-        """An empty role name in `count` means the minimum over all roles."""
+        """Here `count` is the minimum over all roles."""
         roles = tuple(
             replace(role, constraints=self._rules(role.constraints), topology=self._topology(role.topology))
             for role in gang.roles

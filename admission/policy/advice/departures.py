@@ -1,6 +1,7 @@
 """Which running gangs must end before this one starts."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -37,12 +38,8 @@ def must_end(case: Case, base: Change) -> tuple[str, ...]:
 
     if not order or not starts(order):
         return ()
-    low, high = 1, len(order)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if starts(order[:middle]) else (middle + 1, high)
-    ended = order[:high]
-    for uid in reversed(ended[:-1]) if high <= _MOST_PRUNED else ():
+    ended = order[: bisect_left(range(len(order)), True, lo=1, key=lambda count: starts(order[:count]))]
+    for uid in reversed(ended[:-1]) if len(ended) <= _MOST_PRUNED else ():
         if starts(others := [each for each in ended if each != uid]):
             ended = others
     return tuple(ended)

@@ -132,15 +132,21 @@ def _explain_wait(case: Queued, found: Explanation) -> None:
         return
     if case.workload.spec.active:
         _advise(case, found, (*_ON_THE_JOB, *_ON_NODES))
-    for change, first in (
-        partial[:1] if not any(each.kind not in ("JobsEnd", "FewerPods") for each in found.advice) else ()
-    ):
-        found.notes.append(f"{first.kind} alone leaves this: {case.attempt(change).message}")
-        for second in (each for adviser in (*_ON_THE_JOB, *_ON_NODES) for each in adviser(case, change)):
-            if second.kind not in [each.kind for each in found.advice]:
+    if partial and all(each.kind in ("JobsEnd", "FewerPods") for each in found.advice):
+        _advise_pairs(case, found, *partial[0])
+    _estimate_after_window(case, found)
+    if not found.advice:
+        found.notes.append("None of the changes that were tried would start it now.")
+
+
+def _advise_pairs(case: Queued, found: Explanation, change: Change, first: Advice) -> None:
+    found.notes.append(f"Behind that is a second blocker. {case.attempt(change).message}")
+    known = {each.kind for each in found.advice}
+    for adviser in (*_ON_THE_JOB, *_ON_NODES):
+        for second in adviser(case, change):
+            if second.kind not in known:
                 both = f"{first.text} Also: {second.text}", first.commands + second.commands
                 found.advice.append(Advice(f"{first.kind}+{second.kind}", *both))
-    _estimate_after_window(case, found)
 
 
 def _take_in(case: Case, found: Explanation, present: Result) -> bool:

@@ -1,5 +1,6 @@
 """What a job's owner can change: its size, its topology, its node selector and its run time."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -25,13 +26,10 @@ def fewer(case: Case, base: Change) -> Iterator[Advice]:
     def starts(steps: int) -> bool:
         return case.attempt(replace(base, count=(name, steps * step))).starts
 
-    low, high = 1, (needed - 1) // step
-    if high < low or not starts(low):
+    too_many = (needed - 1) // step + 1
+    if too_many <= 1 or not starts(1):
         return
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if starts(middle) else (low, middle - 1)
-    count = low * step
+    count = step * (bisect_left(range(too_many), True, lo=2, key=lambda steps: not starts(steps)) - 1)
     if not isinstance(case, Queued):
         yield Advice("FewerPods", f"Lower the group's minimum from {needed} pods to {count}.")
         return

@@ -1,5 +1,6 @@
 """What an operator can do about nodes: add some, label some, or put some back in service."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -100,10 +101,14 @@ def _needed(case: Case, base: Change, changed: list[Node]) -> list[Node]:
     if not changed or not (result := case.attempt(replace(base, nodes=tuple(changed)))).starts:
         return []
     used = set(chain(*result.plan.nodes.values())) if result.plan else set()
-    few = [node for node in changed if node.name in used]
-    return (
-        few if few and (few == changed or case.attempt(replace(base, nodes=tuple(few))).starts) else changed
-    )
+    changed.sort(key=lambda node: node.name not in used)
+    enough = sum(node.name in used for node in changed)
+
+    def starts(count: int) -> bool:
+        return case.attempt(replace(base, nodes=tuple(changed[:count]))).starts
+
+    most = enough if enough and (enough == len(changed) or starts(enough)) else len(changed)
+    return changed[: bisect_left(range(most), True, lo=1, key=starts)]
 
 
 def back_in_service(case: Case, base: Change) -> Iterator[Advice]:

@@ -39,7 +39,7 @@ def test_fragmentation_as_a_tenant(cluster):
 
     found = explain(cluster, "job/x", *tenant)
     kinds = ["FewerPods", "WiderLevel", "MoreNodes", "JobsEnd"]
-    assert [each["kind"] for each in found["advice"]] == kinds, found
+    assert [each["kind"] for each in found["advice"]] == kinds, str(found)
     assert found["closest"][0]["occupants"] == ["1 job of other tenants"]
     assert "private" not in str(found) and "hidden" not in str(found)
     assert [each["kind"] for each in explain(cluster, "pod/g-0", *tenant)["advice"]] == kinds
@@ -73,7 +73,7 @@ def test_a_pending_check_and_its_revocation(cluster):
     )
     cluster.wait(lambda: cluster.workload("x")["status"]["admissionChecks"], "the check to open")
 
-    found = explain(cluster, "job/x")
+    found = explain(cluster, "job/x", *add_tenant(cluster))
     assert found["advice"][0]["text"] == f"Legal must pass the check {check}."
     follow(cluster, found, "AnswerCheck")
     cluster.wait_running(1, job="x")
