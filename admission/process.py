@@ -18,6 +18,7 @@ from admission.audit import AuditLog
 from admission.checks.runner import BuiltinChecks
 from admission.extender_client import connect_extender
 from admission.jobs.description import known_kinds
+from admission.kueue import Kueue
 from admission.settings import AdmissionSettings
 from admission.term import Services, Term
 from admission.webhooks.registration import Registration
@@ -76,6 +77,7 @@ async def connect_and_run(options: Options, settings: AdmissionSettings) -> None
                 namespace=options.namespace,
                 settings=settings,
                 kinds=known_kinds(settings.jobs.kinds),
+                kueue=Kueue(),
             )
             await Sidecar(services, options).run()
 
@@ -84,7 +86,7 @@ class Sidecar:
     def __init__(self, services: Services, options: Options) -> None:
         self._services, self._options = services, options
         self._registration = Registration(
-            services.client, options.namespace, options.cert_dir, services.kinds
+            services.client, options.namespace, options.cert_dir, services.kinds, services.kueue
         )
         self._webhooks = Webhooks(services.client, services.kinds, services.settings.jobs)
         self._checks = BuiltinChecks(Term(services), services.settings.checks)
@@ -105,10 +107,13 @@ class Sidecar:
         async with _listening(health, options.health_listen), contextlib.AsyncExitStack() as stack:
             await self._registration.register()
             await stack.enter_async_context(_listening(hooks, options.webhook_listen, self._registration.tls))
-            self._serving = True
             async with asyncio.TaskGroup() as tasks:
                 for part in (services.events, services.discovery, self._registration, self._webhooks):
                     tasks.create_task(part.run())
+                tasks.create_task(services.kueue.run(services.discovery))
+                await services.kueue.known.wait()
+                await self._registration.register()  # Now with the conditions that depend on Kueue.
+                self._serving = True
                 await services.leadership.lead(self._lead)
 
     async def _lead(self) -> None:

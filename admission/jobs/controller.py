@@ -60,7 +60,7 @@ class JobController:
         waiting = job if job and not job.state.finished and job.state.attempt is None else None
         if workload is None:
             if waiting and all(member.ended for member in tracked.members.values()):
-                await self._create(waiting, self.registry.blueprint(tracked, waiting))
+                await self._create(waiting, self.registry.blueprint(tracked, waiting), tracked.last_attempt)
             return
         metadata = workload.metadata
         if metadata.deletion_timestamp is not None:
@@ -76,16 +76,15 @@ class JobController:
         elif waiting and _ends_pause(workload, waiting):
             await self._set_active(workload, True)
 
-    async def _create(self, job: Job, wanted: Blueprint) -> None:
+    async def _create(self, job: Job, wanted: Blueprint, last_attempt: int) -> None:
         owner = job.subject
+        reference = OwnerReference(owner.api_version, owner.kind, owner.name, owner.uid, controller=True)
         metadata = ObjectMeta(
             name=job.workload_name,
             namespace=owner.namespace,
             labels={keys.JOB_UID: owner.uid},
-            annotations=wanted.annotations,
-            owner_references=[
-                OwnerReference(owner.api_version, owner.kind, owner.name, owner.uid, controller=True)
-            ],
+            annotations=wanted.annotations | ({keys.LAST_ATTEMPT: str(last_attempt)} if last_attempt else {}),
+            owner_references=[reference] if job.owns_workload else [],
             finalizers=[keys.IN_USE_FINALIZER],
         )
         body = encode(Workload(metadata, wanted.spec))
@@ -123,7 +122,9 @@ class JobController:
                 tracked.resuming = None
             raise
         tracked.resuming = None
-        tracked.steered = (after.state.shape, run) if _agree(after, run) else None
+        # A change that came during the writes, such as one more gated pod, has not been acted on.
+        settled = _agree(after, run) and after.state.shape == state.shape
+        tracked.steered = (state.shape, run) if settled else None
         if after is not job and tracked.job:
             self.registry.job_changed(job, after)
         self.registry.report(tracked)

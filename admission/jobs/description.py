@@ -1,7 +1,7 @@
 """How a kind of job is described: where its suspension, roles, counts, ranks, stages and end are.
 
 Paths are dotted, and `[field=value]` picks an entry of a list. Inside a role they start at the role's own
-entry, or with `$.` at the top of the job; `{role}` stands for the role's name.
+entry, or with `$.` at the top of the job; `{role}` stands for the role's name. A backslash escapes a dot.
 """
 
 from functools import cached_property
@@ -37,6 +37,10 @@ class Factor(Section):
 
     path: FieldPath
     default: int = 1
+    less: int = 0
+    """Taken off the field's value, as when a size includes the leader."""
+    at_least: FieldPath | None = None
+    """A field that raises it when set."""
     at_most: FieldPath | None = None
     """A field that caps it when set."""
     rank_label: str | None = None
@@ -51,6 +55,16 @@ class Progress(Section):
     """All there is to do; the first factor if unset."""
 
 
+class AddedContainer(Section):
+    """A container that the controller puts into the pod, beside those of the template."""
+
+    when: list[Match] = []
+    """It is added only if all of these hold."""
+    requests: dict[str, str] = {}
+    resources_from: FieldPath | None = None
+    """A field whose requests and limits stand instead of `requests` when it is set."""
+
+
 class RoleDescription(Section):
     name: str = "main"
     at: FieldPath | None = None
@@ -62,6 +76,9 @@ class RoleDescription(Section):
     when: list[Match] = []
     """The role exists only if all of these hold."""
     template: FieldPath = "template"
+    default_template: Json | None = None
+    """Written into a job that has no template there. A container with no image gets the first role's."""
+    added_containers: list[AddedContainer] = []
     count: list[Factor] = []
     """Outermost first. With none, the role has one pod."""
     resizable: bool = False
@@ -84,14 +101,38 @@ class Retries(Section):
     used: FieldPath
 
 
+class Unsupported(Match):
+    because: str
+    """Told to the owner of a job that is refused for it."""
+
+
+class Gating(Section):
+    """For a kind that cannot be suspended, and whose controller makes a deleted pod again."""
+
+    gangs_when: list[Match] = []
+    """If one of these holds, the roles make up a gang. Otherwise each pod queues on its own."""
+    name_label: str | None = None
+    """The pod label with the object's name. If unset, the object is its pods' controller."""
+    gang_label: str | None = None
+    """The pod label that tells the object's gangs apart. If unset, it has one."""
+
+
 class KindDescription(Section):
-    """A kind of job that can be suspended. It needs RBAC to list, watch, get and patch it."""
+    """A kind of job. The sidecar must be allowed to list and watch it; unless gated, to get and patch it."""
 
     api_version: str
     kind: str
     plural: str
     suspend: FieldPath = "spec.suspend"
+    gated: Gating | None = None
+    """Instead of `suspend`: its pods wait behind a scheduling gate."""
+    training_runtime: bool = False
+    """Its templates come from a Kubeflow training runtime."""
     roles: list[RoleDescription] = Field(min_length=1)
+    switch_on: list[FieldPath] = []
+    """Fields that Muster sets to true, because the controller suspends no job without them."""
+    unsupported: list[Unsupported] = []
+    """A job is refused if one of these holds."""
     succeeded: list[Match] = []
     """The job has succeeded if one of these holds."""
     failed: list[Match] = []

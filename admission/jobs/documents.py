@@ -11,7 +11,7 @@ from kube.resources import Json
 
 Pointer = tuple[str | int, ...]
 
-_STEP = re.compile(r"([^.\[\]]+)(?:\[([^=\]]+)=([^\]]*)\])?")
+_STEP = re.compile(r"((?:\\\.|[^.\[\]\\])+)(?:\[([^=\]]+)=([^\]]*)\])?")
 _PATH = re.compile(rf"{_STEP.pattern}(\.{_STEP.pattern})*")
 
 
@@ -25,7 +25,7 @@ def check_path(path: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _steps(path: str) -> list[tuple[str, str, str]]:
-    return _STEP.findall(path)
+    return [(key.replace("\\.", "."), field, wanted) for key, field, wanted in _STEP.findall(path)]
 
 
 def locate(document: Json, path: str, base: Pointer = ()) -> Pointer | None:

@@ -30,6 +30,8 @@ class JobState(Struct, frozen=True, gc=False):
     paused_by_owner: bool = False
     resume_requested: bool = False
     finished: Obstacle | None = None
+    awaited: Obstacle | None = None
+    """Why its pods could not start yet, even if they were let go."""
     active_pods: int = 0
     replaceable: bool = True
     acknowledged: str = ""
@@ -41,7 +43,11 @@ class Job(Protocol):
 
     @property
     def subject(self) -> Subject:
-        """The object that owns the Workload and receives its Events."""
+        """The object that receives the Workload's Events."""
+
+    @property
+    def owns_workload(self) -> bool:
+        """Whether the Workload goes when the subject does."""
 
     @property
     def workload_name(self) -> str: ...

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
+from admission.adoption.plain_gangs import as_switched
 from admission.driver import Driver
 from admission.jobs.job import DELETED, Job
 from admission.jobs.members import Member
@@ -36,7 +37,9 @@ class Registry:
         on_touched: Callable[[str], None],
     ) -> None:
         self.by_key: dict[str, Tracked] = {}
-        self.around = Surroundings(client, self.redraw, self._redraw_volumes, self._touch_namespace)
+        self.around = Surroundings(
+            client, self.redraw, self._redraw_volumes, self._touch_namespace, self._redraw_devices
+        )
         self._driver, self._workloads, self._nodes = driver, workloads, nodes
         self._room = NamespaceRoom(self.around)
         self._max_gang_size = max_gang_size
@@ -97,6 +100,7 @@ class Registry:
             if tracked.uid:
                 self._workloads.forget(tracked.uid)
             tracked.uid, tracked.reported = uid, None
+        tracked.note_deletion(workload)
         self.touch(tracked.key)
 
     def node_changed(self, name: str) -> None:
@@ -178,7 +182,7 @@ class Registry:
         return (
             None
             if any(not member.ended for member in tracked.members.values())
-            else self._room.obstacle(tracked, job)
+            else self._room.obstacle(tracked, job) or job.state.awaited
         )
 
     def blueprint(self, tracked: Tracked, job: Job) -> Blueprint:
@@ -190,8 +194,10 @@ class Registry:
                 around.priority_classes,
                 self._driver.engine.config.priority_classes,
                 around.storage,
+                around.devices.catalog,
             )
-            tracked.blueprint = blueprint(*job.describe(), defaults, self._max_gang_size)
+            drawn = blueprint(*job.describe(), defaults, self._max_gang_size)
+            tracked.blueprint = as_switched(drawn, self._driver.engine.config, tracked.namespace)
         return tracked.blueprint
 
     def _owner_is_followed(self, workload: Workload) -> bool:
@@ -208,6 +214,9 @@ class Registry:
             self.by_key[key] = tracked = Tracked(key)
             self._by_namespace.setdefault(tracked.namespace, set()).add(key)
         return self.by_key[key]
+
+    def _redraw_devices(self) -> None:
+        self.redraw(None, lambda drawn: drawn.claims_devices)
 
     def _redraw_volumes(self) -> None:
         self.redraw(None, lambda drawn: any(pod_set.volume_claims for pod_set in drawn.spec.pod_sets))

@@ -58,7 +58,7 @@ def demand_of(role: JobRole, limit_ranges: list[Json], runtime_class: Json | Non
     }
     if spec.get("priorityClassName"):
         scopes["PriorityClass"] = spec["priorityClassName"]
-    return Demand(role.name, role.needed, each, scopes)
+    return Demand(role.name, role.needed - role.created, each, scopes)
 
 
 def quota_obstacle(quotas: Iterable[Quota], demands: list[Demand], promised: list[Demand]) -> Obstacle | None:

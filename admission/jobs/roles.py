@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from admission.jobs import trainer
 from admission.jobs.description import Factor, KindDescription, RoleDescription
 from admission.jobs.documents import Pointer, locate, read, value_at
 from kube.resources import Json
@@ -43,9 +44,12 @@ class JobRole(Struct):
     count_at: Pointer | None = None
     """Set if the role may be resized."""
     cap_at: Pointer | None = None
+    created: int = 0
+    """How many of its pods exist before it is admitted, as gated ones do."""
 
 
 def read_roles(kind: KindDescription, job: Json) -> list[JobRole]:
+    job = trainer.rendered(job) if kind.training_runtime else job
     roles: list[JobRole] = []
     last: list[JobRole] = []
     for description in kind.roles:
@@ -59,6 +63,12 @@ def read_roles(kind: KindDescription, job: Json) -> list[JobRole]:
     for role in last:
         role.stage = final_stage
     return roles
+
+
+def refuse_unsupported(kind: KindDescription, job: Json) -> None:
+    for match in kind.unsupported:
+        if match.holds(job):
+            raise InvalidJob(f"{spelled(locate(job, match.path) or ())} cannot be queued: {match.because}")
 
 
 def _entries(description: RoleDescription, job: Json) -> Iterator[tuple[str, Pointer]]:
@@ -81,9 +91,10 @@ def _entries(description: RoleDescription, job: Json) -> Iterator[tuple[str, Poi
 
 def _role(description: RoleDescription, job: Json, name: str, base: Pointer) -> JobRole:
     template_at = locate(job, description.template, base) or ()
-    template = value_at(job, template_at)
+    template = value_at(job, template_at) or description.default_template
     if not isinstance(value_at(template, ("spec", "containers")), list):
         raise InvalidJob(f"{spelled(template_at)} is not a pod template with containers")
+    template = _with_added_containers(description, job, base, template)
     factors = [_factor(factor, job, base) for factor in description.count]
     count = math.prod(factors)
     role = JobRole(name, template, template_at, count, needed=count)
@@ -104,9 +115,23 @@ def _role(description: RoleDescription, job: Json, name: str, base: Pointer) -> 
     return role
 
 
+def _with_added_containers(description: RoleDescription, job: Json, base: Pointer, template: Any) -> Any:
+    added = [
+        {
+            "resources": (one.resources_from and read(job, one.resources_from, base))
+            or {"requests": one.requests}
+        }
+        for one in description.added_containers
+        if all(match.holds(job, base) for match in one.when)
+    ]
+    spec = template["spec"]
+    return template | {"spec": spec | {"containers": spec["containers"] + added}} if added else template
+
+
 def _factor(factor: Factor, job: Json, base: Pointer) -> int:
     value = _number(job, factor.path, base)
-    value = factor.default if value is None else value
+    least = _number(job, factor.at_least, base) if factor.at_least else None
+    value = max((factor.default if value is None else value) - factor.less, least or 0)
     cap = _number(job, factor.at_most, base) if factor.at_most else None
     return value if cap is None else min(value, cap)
 

@@ -1,6 +1,5 @@
 """Jobs that are held back by a suspend field, as their kind's description has it."""
 
-import asyncio
 import zlib
 from collections.abc import Callable
 
@@ -10,15 +9,16 @@ from msgspec import Struct
 from admission.jobs.description import KindDescription, Match
 from admission.jobs.documents import annotations_of, clone, json_patch, labels_of, locate, read, write
 from admission.jobs.job import DELETED, JobState, workload_name
+from admission.jobs.kind_watch import KindWatch
 from admission.jobs.members import parse_time
 from admission.jobs.options import queue_of
 from admission.jobs.release import is_suspended, release_of, resized, restored, resumed, suspended
 from admission.jobs.roles import InvalidJob, JobRole, read_roles
+from admission.kueue import POD_SET, Kueue
 from admission.policy.effects import Run
 from admission.policy.facts import Obstacle
 from kube import keys
 from kube.client import ApiError, Client
-from kube.discovery import Discovery
 from kube.events import EventRecorder, Subject
 from kube.informer import Informer
 from kube.resources import Json, Resource
@@ -37,6 +37,10 @@ class SuspendableJob(Struct, frozen=True):
     """The object, compressed: it is seldom needed, and there may be tens of thousands."""
     settled: bool
     """It runs, and its size cannot change."""
+
+    @property
+    def owns_workload(self) -> bool:
+        return True
 
     @property
     def pod_tracking_finalizer(self) -> str | None:
@@ -68,7 +72,7 @@ class SuspendableJob(Struct, frozen=True):
         return raw
 
 
-class KindSource:
+class KindSource(KindWatch):
     """Follows the queued jobs of one kind for as long as the API serves it."""
 
     def __init__(
@@ -77,23 +81,20 @@ class KindSource:
         events: EventRecorder,
         kind: KindDescription,
         gate_above: int,
+        kueue: Kueue,
         on_change: Callable[[SuspendableJob | None, SuspendableJob | None], None],
     ) -> None:
-        self.kind, self.gate_above = kind, gate_above
-        self.synced = asyncio.Event()
+        super().__init__(kind)
+        self.gate_above, self._kueue = gate_above, kueue
         self._client, self._events, self._on_change = client, events, on_change
-
-    async def run(self, discovery: Discovery) -> None:
-        resource = self.kind.resource
-        await discovery.follow(resource.group, resource.plural, [resource.version], self._follow)
 
     def parse(self, raw: Json) -> SuspendableJob | None:
         release = release_of(raw)
-        if release is None and queue_of(raw) is None:
+        if release is None and (queue_of(raw) is None or self._kueue.admits(raw)):
             return None
         original = restored(raw)
         roles = read_roles(self.kind, original)
-        if release is None and not all(map(awaits_admission, roles)):
+        if release is None and not (roles and all(map(awaits_admission, roles))):
             return None
         metadata, annotations = raw["metadata"], annotations_of(raw)
         metadata.pop("managedFields", None)
@@ -163,21 +164,14 @@ class KindSource:
             )
         return await self.update(raw, restored(raw))
 
-    async def _follow(self, resource: Resource | None) -> None:
-        if resource is None:
-            self.synced.set()
-            return
-        informer = Informer(
+    def _informer(self, resource: Resource) -> Informer[SuspendableJob]:
+        return Informer(
             self._client,
             resource,
             self.parse,
             lambda _, old, new: self._on_change(old, new),
             on_unreadable=self._complain,
         )
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(informer.run())
-            await informer.synced.wait()
-            self.synced.set()
 
     def _complain(self, raw: Json, error: Exception) -> None:
         if isinstance(error, InvalidJob):
@@ -205,9 +199,10 @@ class KindSource:
 
 
 def awaits_admission(role: JobRole) -> bool:
-    """False for a job that the webhook never saw, and for one that runs under its parent's admission."""
+    """False for a job that the webhook never saw, and for one that runs under another's admission."""
     scheduler = role.template["spec"].get("schedulerName")
-    return scheduler == keys.SCHEDULER_NAME and keys.WORKLOAD not in labels_of(role.template)
+    taken = labels_of(role.template).keys() & {keys.WORKLOAD, keys.POD_GROUP, POD_SET}
+    return scheduler == keys.SCHEDULER_NAME and not taken
 
 
 def _own_words(match: Match, raw: Json) -> str:

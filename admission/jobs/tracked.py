@@ -14,7 +14,8 @@ from admission.jobs.surroundings import Budget
 from admission.policy.config import DisruptionBudget
 from admission.policy.effects import Run
 from admission.policy.facts import Obstacle, RunFacts
-from kube.api.meta import Time
+from kube.api.meta import Time, find_condition
+from kube.api.workload import FINISHED, Workload
 
 
 class NodeHealth(Protocol):
@@ -57,6 +58,8 @@ class Tracked(Struct):
     """Its job is certainly gone, rather than of a kind that cannot be seen."""
     members: dict[str, Member] = {}
     attempt: Attempt | None = None
+    last_attempt: int = 0
+    """The last one that may have run under a Workload that has since been deleted."""
     resuming: int | None = None
     """The attempt of a resume patch that was sent, and whose outcome is not known yet."""
     blueprint: Blueprint | None = None
@@ -79,6 +82,13 @@ class Tracked(Struct):
             self.attempt = Attempt(reservation)
             for member in self.members.values():
                 self.attempt.notice(member)
+
+    def note_deletion(self, workload: Workload) -> None:
+        """A Workload that had finished before it was deleted leaves nothing to carry on."""
+        status = workload.status
+        ended = find_condition(status.conditions, FINISHED)
+        if workload.metadata.deletion_timestamp and (ended is None or ended.reason == "Deleted"):
+            self.last_attempt = max(self.last_attempt, status.attempt - (status.admission is None))
 
     def current_members(self) -> list[Member]:
         reservation = self.attempt.reservation if self.attempt else None

@@ -1,13 +1,18 @@
 """Holds back a job that names a queue, and refuses the edits by which it could get more than it was given."""
 
+import contextlib
+from typing import Any
+
+from admission.jobs import trainer
 from admission.jobs.description import KindDescription, Kinds, kind_of
-from admission.jobs.documents import annotations_of, clone, labels_of, value_at, write
+from admission.jobs.documents import annotations_of, clone, labels_of, locate, read, value_at, write
 from admission.jobs.job import workload_name
 from admission.jobs.options import job_options, queue_of
 from admission.jobs.release import asking_to_resume, is_suspended, restored, suspended
-from admission.jobs.roles import InvalidJob, JobRole, read_roles
+from admission.jobs.roles import InvalidJob, JobRole, read_roles, refuse_unsupported
 from admission.jobs.spec import Defaults, blueprint
 from admission.jobs.suspendable import awaits_admission
+from admission.kueue import POD_SET, QUEUE_NAME
 from admission.webhooks.lineage import Lineage
 from admission.webhooks.pods import require_no_devices, require_scheduling_by_muster
 from admission.webhooks.review import Refusal, Review
@@ -15,9 +20,11 @@ from kube import keys
 from kube.api.queues import LocalQueue
 from kube.client import Client
 from kube.pods import controller_of
+from kube.quantity import amounts
 from kube.resources import Json
 
 DEFAULT_QUEUE = "default"
+_OWN_LABELS = (keys.WORKLOAD, keys.POD_GROUP, keys.QUEUED, POD_SET)
 _OWN_ANNOTATIONS = (
     keys.RESERVATION,
     keys.ATTEMPT,
@@ -45,12 +52,14 @@ class JobGuard:
             check_running_edit(kind, old, job)
             blueprint(original := restored(job), read_roles(kind, original), Defaults(), self._max_gang_size)
             return job
+        job = await self._without_inherited_keys(kind, job, review.namespace)
         job = clone(restored(job))  # A copy of a running job starts afresh.
         if await self._runs_under_parent(kind, job, review.namespace):
             return job
         if managed and queue_of(job) is None:
             await self._apply_default_queue(kind, job, review)
         if queue_of(job) is None:
+            job = trainer.without_runtime(job) if kind.training_runtime else job
             if any(keys.WORKLOAD in labels_of(role.template) for role in read_roles(kind, job)):
                 raise Refusal(f"the label {keys.WORKLOAD} is set by Muster alone")
             return job
@@ -58,10 +67,41 @@ class JobGuard:
             if queue_of(old) is not None:
                 return None  # It was there before Muster.
             if not is_suspended(kind, old):
-                raise Refusal("a job that is already running cannot join a queue")
+                raise Refusal(
+                    f"a job that is already running cannot join a queue; {keys.ADOPT_INTO} charges it to one"
+                )
+        if kind.training_runtime:
+            job = trainer.with_runtime(job, await self._runtime(review))
         job = held_back(kind, job, review.warnings, frozen=bool(old and kind.kind == "Job"))
         blueprint(job, read_roles(kind, job), Defaults(), self._max_gang_size)
         return job
+
+    async def _without_inherited_keys(self, kind: KindDescription, job: Json, namespace: str) -> Json:
+        """A controller may copy a queued job's keys to what it makes, but only the job itself queues."""
+        if queue_of(job) is None:
+            return job
+        async for parent_kind, parent in self._lineage.ancestors(job, namespace):
+            if _is_queued(parent_kind, parent):
+                job = clone(job)
+                for at in (
+                    ("labels", keys.QUEUE_NAME),
+                    ("labels", QUEUE_NAME),
+                    ("annotations", keys.RELEASE),
+                ):
+                    write(job, ("metadata", *at), None)
+                for role in read_roles(kind, job) if parent_kind.training_runtime else ():
+                    write(job, (*role.template_at, "spec", "schedulerName"), keys.SCHEDULER_NAME)
+                break
+        return job
+
+    async def _runtime(self, review: Review) -> str:
+        if review.old and (kept := annotations_of(review.old).get(keys.RUNTIME)):
+            return kept
+        resource, name = trainer.runtime_resource(review.object), read(review.object, "spec.runtimeRef.name")
+        runtime = await self._client.find(resource, name, review.namespace) if name else None
+        if runtime is None:
+            raise InvalidJob(f"spec.runtimeRef: the {resource.kind} {name} does not exist")
+        return trainer.snapshot(runtime)
 
     async def _runs_under_parent(self, kind: KindDescription, job: Json, namespace: str) -> bool:
         """Such as a Job of a JobSet, whose templates came from its admitted parent."""
@@ -90,22 +130,38 @@ def held_back(kind: KindDescription, job: Json, warnings: list[str], *, frozen: 
     """`frozen` says that the API server would refuse a change of scheduler."""
     if not queue_of(job):
         raise InvalidJob(f"the label {keys.QUEUE_NAME} is empty; it must name a LocalQueue")
+    refuse_unsupported(kind, job)
     job = suspended(kind, job)
-    for role in read_roles(kind, job):
-        scheduler = role.template["spec"].get("schedulerName") or "default-scheduler"
+    for path in kind.switch_on:
+        if not read(job, path):
+            write(job, locate(job, path) or (), True)
+            warnings.append(f"{path} was set to true: no {kind.kind} can be suspended without it")
+    roles = read_roles(kind, job)
+    for role in () if kind.training_runtime else roles:
+        template = value_at(job, role.template_at) or _fill_in(job, role, roles[0])
+        scheduler = template["spec"].get("schedulerName") or "default-scheduler"
         if frozen and scheduler != keys.SCHEDULER_NAME:
             raise Refusal(
                 f"the scheduler of a {kind.kind} cannot be changed; create it anew with the queue's label"
             )
         if scheduler not in ("default-scheduler", keys.SCHEDULER_NAME):
             warnings.append(f"a queued job is scheduled by {keys.SCHEDULER_NAME}, not by {scheduler}")
-        role.template["spec"]["schedulerName"] = keys.SCHEDULER_NAME
-        for field, names in (("labels", (keys.WORKLOAD, keys.POD_GROUP)), ("annotations", _OWN_ANNOTATIONS)):
+        template["spec"]["schedulerName"] = keys.SCHEDULER_NAME
+        for field, names in (("labels", _OWN_LABELS), ("annotations", _OWN_ANNOTATIONS)):
             for name in names:
-                if value_at(role.template, ("metadata", field, name)) is not None:
-                    write(role.template, ("metadata", field, name), None)
+                if value_at(template, ("metadata", field, name)) is not None:
+                    write(template, ("metadata", field, name), None)
                     warnings.append(f"{name} was removed from the pod template: Muster forms this job's gang")
     return job
+
+
+def _fill_in(job: Json, role: JobRole, first: JobRole) -> Json:
+    """Writes out a template that the controller would make up, so that it can be marked like any other."""
+    template = clone(role.template)
+    for container in template["spec"]["containers"]:
+        container.setdefault("image", value_at(first.template, ("spec", "containers", 0, "image")))
+    write(job, role.template_at, template)
+    return template
 
 
 def check_running_edit(kind: KindDescription, old: Json, new: Json) -> None:
@@ -131,11 +187,24 @@ def check_running_edit(kind: KindDescription, old: Json, new: Json) -> None:
 def _is_queued(kind: KindDescription, job: Json) -> bool:
     if keys.RELEASE in annotations_of(job):
         return True
-    return queue_of(job) is not None and all(map(awaits_admission, read_roles(kind, job)))
+    roles = read_roles(kind, job) if queue_of(job) is not None else []
+    return bool(roles) and all(map(awaits_admission, roles))
 
 
 def _differs(old: JobRole, new: JobRole) -> bool:
-    return (old.template, old.template_at) != (new.template, new.template_at)
+    return old.template_at != new.template_at or _meaning(old.template) != _meaning(new.template)
+
+
+def _meaning(value: Any, field: str = "") -> Any:
+    """A controller that writes its job back respells quantities, and adds or drops empty fields."""
+    if isinstance(value, list):
+        return [_meaning(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if field in ("requests", "limits"):
+        with contextlib.suppress(ValueError):
+            return amounts(value)
+    return {key: kept for key, item in value.items() if (kept := _meaning(item, key))}
 
 
 def _workload(kind: KindDescription, job: Json) -> str:

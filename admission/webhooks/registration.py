@@ -1,4 +1,4 @@
-"""Keeps the served certificate current, and the webhook configurations in step with it and the job kinds."""
+"""Keeps the certificate current, and the webhook configurations in step with it, the kinds and Kueue."""
 
 import asyncio
 import base64
@@ -11,6 +11,7 @@ from pathlib import Path
 from admission import metrics
 from admission.jobs.description import Kinds
 from admission.jobs.documents import clone
+from admission.kueue import CONDITION, Kueue
 from admission.webhooks.certificates import Files, expiry, renewed
 from kube.backoff import Backoff
 from kube.client import ApiError, Client
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 SECRET = "muster-webhook-cert"
 CONFIGURATION = "muster"
-_JOB_WEBHOOKS = ("jobs.muster.dev", "managed-jobs.muster.dev")
+_SEES_GATED_KINDS = {"jobs.muster.dev": False, "managed-jobs.muster.dev": False, "replicas.muster.dev": True}
 _RECHECK_SECONDS = 60
 _RESOURCES = [
     Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
@@ -30,10 +31,12 @@ _RESOURCES = [
 
 
 class Registration:
-    def __init__(self, client: Client, namespace: str, cert_dir: Path | None, kinds: Kinds) -> None:
+    def __init__(
+        self, client: Client, namespace: str, cert_dir: Path | None, kinds: Kinds, kueue: Kueue
+    ) -> None:
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._client, self._namespace, self._cert_dir, self._kinds = client, namespace, cert_dir, kinds
-        self._served = b""
+        self._kueue, self._served = kueue, b""
 
     async def register(self) -> None:
         """Returns once the API server would trust this replica."""
@@ -53,6 +56,7 @@ class Registration:
     async def run(self) -> None:
         """An upgrade applies the configurations anew, without what was written into them."""
         changed = asyncio.Event()
+        self._kueue.on_change.append(changed.set)
         async with asyncio.TaskGroup() as tasks:
             for resource in _RESOURCES:
                 selector = f"metadata.name={CONFIGURATION}"
@@ -98,8 +102,12 @@ class Registration:
                     # The last one stays, in case the Secret was made anew while another replica serves.
                     bundle = b"".join(trusted.rpartition(b"-----BEGIN")[1:]) + authorities
                     webhook["clientConfig"]["caBundle"] = base64.b64encode(bundle).decode()
-            if webhook["name"] in _JOB_WEBHOOKS:
-                webhook["rules"] += missing_rules(webhook["rules"], self._kinds)
+            gated = _SEES_GATED_KINDS.get(webhook["name"])
+            kinds = {key: kind for key, kind in self._kinds.items() if (kind.gated is not None) == gated}
+            webhook["rules"] += missing_rules(webhook["rules"], kinds)
+            for condition in webhook.get("matchConditions") or ():
+                if condition["name"] == CONDITION and self._kueue.known.is_set():
+                    condition["expression"] = self._kueue.condition
         if wanted != stored:
             await self._client.replace(resource, wanted)
 

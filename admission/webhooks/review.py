@@ -33,6 +33,7 @@ class Review(Struct):
     object: Json
     old: Json | None = None
     dry_run: bool = False
+    user: str = ""
     warnings: list[str] = []
 
 
@@ -71,6 +72,7 @@ def _parse(body: bytes) -> tuple[str, Review]:
             request["object"],
             request.get("oldObject"),
             bool(request.get("dryRun")),
+            request.get("userInfo", {}).get("username", ""),
         )
         if not isinstance(review.object["metadata"], dict):
             raise ValueError("the object has no metadata")

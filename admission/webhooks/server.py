@@ -6,7 +6,7 @@ from aiohttp import web
 
 from admission.jobs.description import Kinds
 from admission.settings import JobSettings
-from admission.webhooks import evictions, pods
+from admission.webhooks import editors, evictions, gating, pods
 from admission.webhooks.jobs import JobGuard
 from admission.webhooks.lineage import Lineage
 from admission.webhooks.narrowing import Narrower
@@ -22,7 +22,10 @@ class Webhooks:
         self._by_path: dict[str, Webhook] = {
             "jobs": partial(jobs.review, managed=False),
             "managed-jobs": partial(jobs.review, managed=True),
+            "replicas": partial(gating.mark_replicas, kinds, settings.max_gang_size),
+            "queued-pods": partial(gating.gate_pod, settings.max_gang_size),
             "narrow": self._narrower.review,
+            "editors": editors.note_editor,
             "gang-gate": pods.add_gang_gate,
             "members": partial(pods.guard_member, lineage),
             "managed-pods": pods.guard_managed_namespace,

@@ -34,3 +34,42 @@ metadata:
 spec:
   policyName: muster-members
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-queued-pods
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: muster.dev/queued, operator: Exists}
+  matchConditions:
+    - name: not-muster
+      expression: request.userInfo.username != "system:serviceaccount:muster-system:muster"
+  validations:
+    - expression: >-
+        object.metadata.?labels["muster.dev/queued"] == oldObject.metadata.?labels["muster.dev/queued"] &&
+        object.metadata.?labels["muster.dev/queue-name"].orValue("") != ""
+      message: a pod cannot leave the queues or join them once it exists; create it anew
+      reason: Forbidden
+    - expression: >-
+        !object.metadata.?labels["muster.dev/workload"].hasValue() ||
+        ["muster.dev/", "kueue.x-k8s.io/"].all(prefix,
+        ["queue-name", "pod-group-name"].all(key,
+        object.metadata.?labels[prefix + key] == oldObject.metadata.?labels[prefix + key]) &&
+        ["pod-group-name", "gang-of", "release"].all(key,
+        object.metadata.?annotations[prefix + key] == oldObject.metadata.?annotations[prefix + key]))
+      message: the queue and the group of an admitted pod are fixed
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-queued-pods
+spec:
+  policyName: muster-queued-pods
+  validationActions: [Deny]

@@ -1,5 +1,6 @@
 # Every entry selects only what is Muster's, so an outage blocks no other object. The sidecar writes the
-# caBundle, and adds the job kinds of its configuration to the rules of the two job webhooks.
+# caBundle, and adds the job kinds of its configuration to the rules of the job and replica webhooks.
+# While Kueue's API is not served, it sets each condition `not-kueues` to true.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -10,6 +11,11 @@ webhooks:
       service: {namespace: muster-system, name: muster-webhook, path: /jobs, port: 443}
     rules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [trainer.kubeflow.org], apiVersions: [v1alpha1], resources: [trainjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], resources: [pytorchjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: [v2beta1], resources: [mpijobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayjobs, rayclusters], operations: [CREATE, UPDATE]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
@@ -29,6 +35,13 @@ webhooks:
           oldObject == null || object.spec != oldObject.spec ||
           object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
           object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+      - name: not-kueues
+        expression: >-
+          !["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          ["muster.dev/queue-name", "muster.dev/queued"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          object.?spec.?template.?metadata.?labels["muster.dev/workload"].hasValue() ||
+          (oldObject != null && (oldObject.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          oldObject.metadata.?annotations["muster.dev/release"].hasValue()))
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
     sideEffects: None
@@ -40,6 +53,11 @@ webhooks:
       service: {namespace: muster-system, name: muster-webhook, path: /managed-jobs, port: 443}
     rules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [trainer.kubeflow.org], apiVersions: [v1alpha1], resources: [trainjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], resources: [pytorchjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: [v2beta1], resources: [mpijobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayjobs, rayclusters], operations: [CREATE, UPDATE]}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
@@ -52,6 +70,75 @@ webhooks:
           oldObject == null || object.spec != oldObject.spec ||
           object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
           object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+      - name: not-kueues
+        expression: >-
+          !["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          ["muster.dev/queue-name", "muster.dev/queued"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          object.?spec.?template.?metadata.?labels["muster.dev/workload"].hasValue() ||
+          (oldObject != null && (oldObject.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          oldObject.metadata.?annotations["muster.dev/release"].hasValue()))
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  - name: replicas.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /replicas, port: 443}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: [v1], resources: [leaderworkersets], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+    matchConditions:
+      - name: queued
+        expression: >-
+          [object, oldObject].exists(o, o != null && (
+          o.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          o.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue()))
+      - name: more-than-finalizers
+        expression: >-
+          oldObject == null || object.spec != oldObject.spec ||
+          object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+          object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
+      - name: not-kueues
+        expression: >-
+          !["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          ["muster.dev/queue-name", "muster.dev/queued"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          object.?spec.?template.?metadata.?labels["muster.dev/workload"].hasValue() ||
+          (oldObject != null && (oldObject.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          oldObject.metadata.?annotations["muster.dev/release"].hasValue()))
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  - name: queued-pods.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /queued-pods, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+    objectSelector:
+      matchExpressions:
+        - {key: muster.dev/workload, operator: DoesNotExist}
+    matchConditions:
+      - name: queued
+        expression: >-
+          ["muster.dev/queue-name", "kueue.x-k8s.io/queue-name", "muster.dev/queued"].exists(key,
+          object.metadata.?labels[key].hasValue())
+      - name: not-kueues
+        expression: >-
+          !["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          ["muster.dev/queue-name", "muster.dev/queued"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          object.?spec.?template.?metadata.?labels["muster.dev/workload"].hasValue() ||
+          (oldObject != null && (oldObject.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          oldObject.metadata.?annotations["muster.dev/release"].hasValue()))
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
     sideEffects: None
@@ -72,9 +159,35 @@ webhooks:
     matchConditions:
       - name: scheduled-by-muster
         expression: object.spec.schedulerName == "muster" && !has(object.spec.nodeName)
+      - name: not-kueues
+        expression: >-
+          !["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          ["muster.dev/queue-name", "muster.dev/queued"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          object.?spec.?template.?metadata.?labels["muster.dev/workload"].hasValue() ||
+          (oldObject != null && (oldObject.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          oldObject.metadata.?annotations["muster.dev/release"].hasValue()))
     failurePolicy: Fail
     sideEffects: None
     timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+
+  # Gives the audit log the name of whoever stops or resumes a Workload.
+  - name: editors.muster.dev
+    clientConfig:
+      service: {namespace: muster-system, name: muster-webhook, path: /editors, port: 443}
+    rules:
+      - {apiGroups: [muster.dev], apiVersions: [v1alpha1], resources: [workloads], operations: [UPDATE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, muster-system]}
+    matchConditions:
+      - name: not-muster
+        expression: request.userInfo.username != "system:serviceaccount:muster-system:muster"
+      - name: active-changes
+        expression: object.spec.?active.orValue(true) != oldObject.spec.?active.orValue(true)
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
     admissionReviewVersions: [v1]
 
   # Only a shortcut for kube-scheduler: without it, the extender's filter steers the pod.
@@ -134,12 +247,20 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: muster.dev/workload, operator: DoesNotExist}
+        - {key: muster.dev/queued, operator: DoesNotExist}
     matchConditions:
       - name: asks-for-devices
         expression: >-
           has(object.spec.resourceClaims) ||
           [object.spec.containers, object.spec.?initContainers.orValue([])].exists(containers,
           containers.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains("/"))))
+      - name: not-kueues
+        expression: >-
+          !["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          ["muster.dev/queue-name", "muster.dev/queued"].exists(key, object.metadata.?labels[key].hasValue()) ||
+          object.?spec.?template.?metadata.?labels["muster.dev/workload"].hasValue() ||
+          (oldObject != null && (oldObject.metadata.?labels["muster.dev/queue-name"].hasValue() ||
+          oldObject.metadata.?annotations["muster.dev/release"].hasValue()))
     failurePolicy: Fail
     sideEffects: None
     timeoutSeconds: 10

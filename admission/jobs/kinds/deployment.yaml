@@ -1,0 +1,6 @@
+apiVersion: apps/v1
+kind: Deployment
+plural: deployments
+gated: {}
+roles:
+  - template: spec.template

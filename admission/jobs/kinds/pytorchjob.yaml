@@ -1,0 +1,14 @@
+apiVersion: kubeflow.org/v1
+kind: PyTorchJob
+plural: pytorchjobs
+suspend: spec.runPolicy.suspend
+roles:
+  - each: spec.pytorchReplicaSpecs
+    count: [{path: replicas, rankLabel: training.kubeflow.org/replica-index}]
+    podLabels: {training.kubeflow.org/job-name: "{job}", training.kubeflow.org/replica-type: "{role}"}
+succeeded:
+  - {path: "status.conditions[type=Succeeded].status", values: ["True"], message: "status.conditions[type=Succeeded].message"}
+failed:
+  - {path: "status.conditions[type=Failed].status", values: ["True"], message: "status.conditions[type=Failed].message"}
+# Under the restart policy Never, one lost pod fails the whole job.
+replacesPods: false

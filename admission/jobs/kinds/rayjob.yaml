@@ -1,0 +1,39 @@
+apiVersion: ray.io/v1
+kind: RayJob
+plural: rayjobs
+roles:
+  - name: head
+    at: spec.rayClusterSpec.headGroupSpec
+    addedContainers:
+      - when: [{path: $.spec.rayClusterSpec.enableInTreeAutoscaling}]
+        resourcesFrom: $.spec.rayClusterSpec.autoscalerOptions.resources
+        requests: {cpu: 500m, memory: 512Mi}
+      - when: [{path: $.spec.submissionMode, values: [SidecarMode]}]
+        requests: {cpu: 500m, memory: 200Mi}
+    podLabels: {ray.io/node-type: head, ray.io/group: headgroup}
+  - each: spec.rayClusterSpec.workerGroupSpecs
+    nameFrom: groupName
+    when: [{path: suspend, values: [null, false]}]
+    count:
+      - {path: replicas, default: 0, atLeast: minReplicas, atMost: maxReplicas, rankLabel: ray.io/worker-group-replica-index}
+      - {path: numOfHosts, rankLabel: ray.io/replica-host-index}
+    podLabels: {ray.io/node-type: worker, ray.io/group: "{role}"}
+  - name: submitter
+    when: [{path: spec.submissionMode, values: [K8sJobMode, null]}]
+    template: spec.submitterPodTemplate
+    defaultTemplate:
+      spec:
+        restartPolicy: Never
+        containers:
+          - name: ray-job-submitter
+            resources: {requests: {cpu: 500m, memory: 200Mi}, limits: {cpu: "1", memory: 1Gi}}
+    afterAllRolesWhen: [{path: spec}]
+# KubeRay suspends no other RayJob.
+switchOn: [spec.shutdownAfterJobFinishes]
+unsupported:
+  - {path: spec.clusterSelector, because: the job would run on a cluster that exists already; queue that RayCluster instead}
+failed:
+  - {path: status.jobDeploymentStatus, values: [Failed, ValidationFailed], message: status.message}
+succeeded:
+  - {path: status.jobDeploymentStatus, values: [Complete], message: status.message}
+podTrackingFinalizer: batch.kubernetes.io/job-tracking

@@ -1,0 +1,13 @@
+"""Notes who stops or resumes a Workload, since only an admission request carries the user's name."""
+
+from admission.jobs.documents import clone, write
+from admission.webhooks.review import Review
+from kube import keys
+from kube.resources import Json
+
+
+async def note_editor(review: Review) -> Json:
+    workload = clone(review.object)
+    generation = (review.old or workload)["metadata"]["generation"] + 1
+    write(workload, ("metadata", "annotations", keys.ACTIVE_SET_BY), f"{generation}/{review.user}")
+    return workload

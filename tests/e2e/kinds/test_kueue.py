@@ -1,0 +1,60 @@
+"""Jobs with Kueue's keys are Muster's until Kueue's API appears, and again once it has gone."""
+
+import pytest
+
+from tests.e2e.admission.steps import refused
+from tests.e2e.kinds import support
+from tests.e2e.kinds.support import QUEUE, definition, example
+from tests.harness import builders
+from tests.harness.builders import RACK
+
+pytestmark = [support.described, pytest.mark.unwatched]
+
+LABELS = {"kueue.x-k8s.io/queue-name": QUEUE}
+
+
+def job(name, gpus):
+    topology = {"kueue.x-k8s.io/podset-required-topology": RACK}
+    return builders.job(name, pods=2, gpus=gpus, labels=LABELS, pod_annotations=topology)
+
+
+def owners(cluster):
+    return {workload["metadata"]["ownerReferences"][0]["name"] for workload in cluster.list("Workload")}
+
+
+def is_held_back(cluster):
+    return cluster.create(job("trial", 1), dryRun="All")["spec"]["suspend"]
+
+
+def test_muster_stands_aside_while_kueue_is_installed(cluster):
+    cluster.add_nodes(racks=2, per_rack=2)
+    cluster.add_queue(QUEUE, gpus=16)
+    cluster.create(job("running", 8))
+    running = cluster.wait_running(2, job="running")
+    assert len(cluster.domains(running.values())) == 1
+    cluster.create(job("waiting", 1))
+    cluster.workload("waiting")
+
+    kueue = definition("kueue.x-k8s.io/v1beta2", "Workload")
+    cluster.create(kueue)
+    cluster.wait(lambda: not is_held_back(cluster), "the webhooks to leave Kueue's jobs alone")
+    cluster.wait(lambda: owners(cluster) == {"running"}, "the waiting job to be left to Kueue")
+    assert cluster.get("Job", "waiting")["spec"]["suspend"]
+
+    with cluster.sandbox.down("admission"):
+        (deployment,) = example("deployment")
+        deployment["metadata"]["labels"] = LABELS
+        cluster.create(deployment, builders.pod("bare", labels=LABELS), dryRun="All")
+        cluster.patch("Job", "waiting", {"metadata": {"annotations": {"edited": "true"}}})
+        with refused("failed calling webhook"):
+            cluster.create(builders.job("own", queue=QUEUE))
+        group, admitted = example("admitted-by-kueue")
+        admitted["spec"]["template"]["metadata"]["labels"]["kueue.x-k8s.io/podset"] = "main"
+        cluster.create(group, admitted)
+        placed = cluster.wait_running(3, job="shared")
+        assert len(cluster.domains(placed.values())) == 1
+
+    cluster.delete("CustomResourceDefinition", kueue["metadata"]["name"])
+    cluster.wait(lambda: is_held_back(cluster), "the webhooks to take Kueue's keys again")
+    cluster.wait(lambda: owners(cluster) == {"running", "waiting"}, "the waiting job to queue again")
+    assert cluster.running("running") == running and cluster.running("shared") == placed
