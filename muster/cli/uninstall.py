@@ -76,7 +76,7 @@ def uninstall(
         if not yes:
             typer.confirm("Go ahead?", abort=True)
         asyncio.run(act(first, choices))
-    print("Done. Your queues are kept. Remove the rest with helm uninstall, or delete Muster's namespace.")
+    print("Done. Your queues are kept. Muster's chart can now be removed.")
 
 
 async def _carry_out(client: Client, steps: list[Step]) -> None:

@@ -80,8 +80,8 @@ def names_muster(raw: Json) -> bool:
 
 
 def is_own(name: str) -> bool:
-    """Of a gate, a finalizer or a webhook."""
-    return name.startswith(f"{keys.GROUP}/") or name.endswith(f".{keys.GROUP}")
+    """Of a gate or a finalizer."""
+    return name.startswith(f"{keys.GROUP}/")
 
 
 def own_finalizers(raw: Json) -> list[str]:

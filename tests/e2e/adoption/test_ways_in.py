@@ -70,6 +70,7 @@ def test_running_jobs_are_charged_undisturbed_through_a_restart_until_they_end(c
     wait_used(cluster, 16)
     cluster.create(job("new", 1, queue="main", gpus=8))
     wait_reason(cluster, "new", GPU)
+    assert "left running" in cluster.muster("explain", "job/old", "-n", cluster.namespace).stdout
 
     with cluster.sandbox.down("admission"):
         adopt(cluster, "gang", None)
