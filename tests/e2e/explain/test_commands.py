@@ -3,6 +3,7 @@
 import json
 
 from tests.e2e.explain.support import add_tenant, explain, follow, muster, wait_blocked
+from tests.harness.api import condition
 from tests.harness.builders import RACK, job
 
 
@@ -42,6 +43,8 @@ def test_steering_with_the_callers_own_rights(cluster):
     assert refused.returncode == 1 and "cannot patch" in refused.stderr and "muster-admin" in refused.stderr
     waiting = json.loads(muster(cluster, "queues", "-o", "json", *tenant).stdout)["waiting"]
     assert [each["job"] for each in waiting] == ["Job/b"]
+    unanswered = explain(cluster, "job/b", "--timeout", "0", *tenant)
+    assert unanswered["reason"] == "TopologyPlacementFailed" and "did not answer" in unanswered["notes"][0]
 
     muster(cluster, "hold", "job/a", *tenant)
     cluster.wait_running(1, job="b")
@@ -56,3 +59,14 @@ def test_steering_with_the_callers_own_rights(cluster):
     assert held["state"] == "Held"
     follow(cluster, held, "Resume")
     cluster.wait_running(1, job="b")
+
+
+def test_a_queue_is_held_and_resumed(cluster):
+    cluster.add_nodes()
+    cluster.add_queue()
+    cluster.muster("hold", f"clusterqueue/{cluster.name('main')}")
+    cluster.wait(lambda: condition(cluster.get("LocalQueue", "main"), "Active")["status"] == "False")
+    cluster.create(job("x", queue="main"))
+    wait_blocked(cluster, "x", "Suspended")
+    follow(cluster, explain(cluster, "job/x"), "OpenQueue")
+    cluster.wait_running(1, job="x")
