@@ -110,8 +110,7 @@ class Board:
         for job, sign in ((old, -1), (new, 1)):
             if job and job.holds_quota:
                 self._held[job.row.tenant] += sign * job.row.gpus
-        claims = (job and Holding(key, tuple((node, 1) for node in job.claimed_nodes)) for job in (old, new))
-        self._move(self._claimed, *claims)
+        self._move(self._claimed, _claim(key, old), _claim(key, new))
 
     def _move(self, book: defaultdict[str, Counter[str]], old: Holding | None, new: Holding | None) -> None:
         for holding, sign in ((new, 1), (old, -1)):
@@ -144,6 +143,10 @@ class Board:
             return {"point": points[-1]}
         self._points = history.thinned(points, now)
         return {"history": self._points}
+
+
+def _claim(key: str, job: Job | None) -> Holding | None:
+    return Holding(key, tuple((node, 1) for node in job.claimed_nodes)) if job else None
 
 
 def _put(table: dict[str, Any], key: str, value: Any) -> None:

@@ -1,7 +1,10 @@
 """Who is answered, what is served, and what happens when a page or the API server is not there."""
 
 import asyncio
+import os
+import signal
 import socket
+import webbrowser
 from contextlib import aclosing
 
 import aiohttp
@@ -11,6 +14,7 @@ import yaml
 from typer.testing import CliRunner
 from yarl import URL
 
+from kube import logs
 from kube.client import connect
 from muster.cli.dashboard import app
 from muster.dashboard import stage
@@ -24,6 +28,16 @@ from tests.dashboard.builders import FedDashboard, waiting
 def served():
     with FedDashboard([waiting("a")]) as dashboard:
         yield dashboard
+
+
+@pytest.fixture(autouse=True)
+def _keep_logging_and_signals(monkeypatch):
+    """The command runs in the tests' own process."""
+    monkeypatch.setattr(logs, "configure", lambda level: None)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture
@@ -100,6 +114,26 @@ def test_other_addresses_are_refused(kubeconfig, address):
     result = CliRunner().invoke(app, ["--kubeconfig", str(kubeconfig), "--address", address])
     assert result.exit_code == 1
     assert "is not a loopback address" in result.output
+
+
+def test_a_taken_port_is_named(kubeconfig, served):
+    port = str(URL(served.url).port)
+    result = CliRunner().invoke(app, ["--kubeconfig", str(kubeconfig), "--port", port])
+    assert result.exit_code == 1
+    assert "already in use" in result.output and port in result.output
+
+
+def test_open_hands_the_address_to_the_browser(kubeconfig, monkeypatch):
+    visited = []
+
+    def visit_and_interrupt(url):
+        visited.append(url)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(webbrowser, "open", visit_and_interrupt)
+    result = CliRunner().invoke(app, ["--kubeconfig", str(kubeconfig), "--open"])
+    assert result.exit_code == 0
+    assert result.output.startswith(f"Dashboard: {visited[0]}\n")
 
 
 async def test_an_absent_api_server_is_told_to_the_page(kubeconfig):

@@ -1,7 +1,7 @@
 // The solver's account of one job. It is worked out only when the viewer asks.
 
 import { byId, element, fill, muted } from "./dom.js";
-import { clock, count, now } from "./words.js";
+import { brief, clock, count, now } from "./words.js";
 
 let request = new AbortController();
 
@@ -11,7 +11,7 @@ export function offerExplanation(job) {
   show(button(job, waits ? "What would start it?" : "Explain"));
 }
 
-const show = (...parts) => fill(byId("explanation"), element("h3", {}, "Explanation"), ...parts);
+const show = (...parts) => fill(byId("explanation"), ...parts);
 
 function button(job, label) {
   const attributes = { type: "button", class: "action", "data-key": "explain", "data-job": job.key };
@@ -32,6 +32,8 @@ async function ask(job) {
 }
 
 function account({ message, placement = [], closest = [], advice = [], notes = [] }) {
+  // The card above already shows the recorded reason.
+  const repeated = byId("facts").textContent.includes(brief(message));
   const card = (...parts) => element("div", { class: "card" }, ...parts);
   const section = (title, cards) => (cards.length ? [element("h3", {}, title), ...cards] : []);
   const domain = ({ domain: labels = {}, members = 0, obstacle, occupants = [] }) =>
@@ -40,9 +42,9 @@ function account({ message, placement = [], closest = [], advice = [], notes = [
       ` has room for ${count(members, "member")}`,
       [obstacle, ...occupants].filter(Boolean).map((line) => element("p", { class: "muted" }, line)),
     );
-  const change = ({ text, commands = [] }) => card(text, commands.map((command) => element("code", {}, command)));
+  const change = ({ text, commands = [] }) => card(brief(text), commands.map((command) => element("code", {}, command)));
   return [
-    ...[message, ...placement].filter(Boolean).map((line) => element("p", {}, line)),
+    ...[repeated ? "" : brief(message), ...placement].filter(Boolean).map((line) => element("p", {}, line)),
     ...section("What would start it", advice.map(change)),
     ...section("Closest domains", closest.map(domain)),
     ...notes.map((note) => element("p", { class: "muted" }, note)),

@@ -2,7 +2,7 @@
 
 import { natural } from "./words.js";
 
-const GPUS_ACROSS = 8;
+export const GPUS_ACROSS = 8;
 const SMALLEST_CELL = 2;
 const STRETCH = 1.5;
 const TALLEST_RACK = 16;
@@ -19,7 +19,7 @@ export function floorPlan(nodes, width, height, rem) {
     const plan = arrange(zones, tall, wide, width, rem);
     return plan.height <= height && plan.width <= width;
   };
-  let square = Math.max(SMALLEST_CELL, Math.min(Math.round(3 * rem), bound));
+  let square = Math.max(SMALLEST_CELL, Math.min(Math.round(2.4 * rem), bound));
   while (square > SMALLEST_CELL && !fits(square, square)) square--;
   // Then the cells stretch a little, to take up the room that is left.
   let [tall, wide] = [square, square];

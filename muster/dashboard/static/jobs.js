@@ -3,7 +3,7 @@
 import { byId, element, fill, muted, pill, say } from "./dom.js";
 import { dot } from "./palette.js";
 import { choose, cluster, jobMatches, tenantOf, view } from "./state.js";
-import { now, number, span, until } from "./words.js";
+import { brief, now, number, span, until } from "./words.js";
 
 const PAGE = 50;
 const MOST_PAGES = 10;
@@ -76,7 +76,7 @@ function row(job, tab, heldBy) {
     [element("button", { type: "button", "data-key": job.key }, job.name), job.namespace !== tenant && muted(` ${job.namespace}`)],
     [dot(tenant), tenant],
     gpus ? number(gpus) : "–",
-    [pill(job.state, (job.state === "Waiting" && job.reason) || job.state), muted(job.message)],
+    [pill(job.state, (job.state === "Waiting" && job.reason) || job.state), muted(brief(job.message))],
     ...tab.times(job),
   ];
   const attributes = { "aria-current": job.key === view.job, onclick: () => choose({ job: job.key }) };

@@ -15,7 +15,11 @@ const TICK_MS = 5000;
 const RETRY_MS = 2000;
 // The server speaks at least every 10 s.
 const SILENCE_MS = 35000;
+const LARGE = 2000;
+const LARGE_PAUSE_MS = 1000;
 let drawing = false;
+let drawnAt = -Infinity;
+let delayed = null;
 let pressed = false;
 let heardAt = 0;
 
@@ -33,7 +37,17 @@ function draw() {
     renderStory();
     renderMap(sums.owners);
     renderShare();
+    drawnAt = performance.now();
   });
+}
+
+// A large, busy cluster is drawn less often, which leaves the page time to answer its viewer.
+function drawSoon() {
+  if (cluster.nodes.size + cluster.jobs.size < LARGE) return draw();
+  delayed ??= setTimeout(() => {
+    delayed = null;
+    draw();
+  }, Math.max(0, drawnAt + LARGE_PAUSE_MS - performance.now()));
 }
 
 function showLink(state, label, trouble) {
@@ -61,7 +75,7 @@ function connect() {
     if (!message.trouble || !heardAt) heardAt = now();
     if (message.trouble) showLink("lost", "Disconnected", `Cannot follow the cluster: ${message.trouble}.`);
     else showLink(...(cluster.loaded ? ["live", "Live"] : ["connecting", "Loading"]));
-    draw();
+    drawSoon();
   };
 }
 

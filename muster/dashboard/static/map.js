@@ -1,7 +1,7 @@
 // The map panel: which nodes it shows, and pointing at them by mouse or keyboard.
 
 import { byId, element, fill, muted, say, surface } from "./dom.js";
-import { floorPlan } from "./floorplan.js";
+import { floorPlan, GPUS_ACROSS } from "./floorplan.js";
 import { paint } from "./paint.js";
 import { dot, rem } from "./palette.js";
 import { choose, cluster, found, freeOn, jobMatches, nameOf, seesAll, tenantOf, view } from "./state.js";
@@ -77,7 +77,7 @@ const placeAt = ({ offsetX: x, offsetY: y }) =>
 function open(place, fraction) {
   const node = cluster.nodes.get(place.name);
   const owners = [...node.used, ...node.reserved];
-  let gpu = fraction * node.gpus;
+  let gpu = fraction * Math.max(GPUS_ACROSS, node.gpus);
   const hit = owners.find(([, gpus]) => (gpu -= gpus) < 0)?.[0];
   const job = [hit, ...owners.map(([owner]) => owner)].find((owner) => cluster.jobs.has(owner));
   if (job) choose({ job });

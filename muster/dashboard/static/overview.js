@@ -6,7 +6,7 @@ import { colourOf, dot } from "./palette.js";
 import { choose, cluster, seesAll, view } from "./state.js";
 import { natural, now, number, span } from "./words.js";
 
-const MOST_TENANTS = 12;
+const MOST_TENANTS = 10;
 
 export function renderOverview(sums) {
   if (!cluster.loaded) return;
@@ -30,9 +30,9 @@ export function renderOverview(sums) {
 }
 
 function renderTenants(held) {
-  // Colours go to the largest first, so that those never share one.
   const largest = [...held.keys()].sort((a, b) => held.get(b) - held.get(a) || natural(a, b)).slice(0, MOST_TENANTS);
-  largest.forEach(colourOf);
+  // Colours go to these first, so that they share none, and by name, so that they outlast a reload.
+  largest.toSorted(natural).forEach(colourOf);
   const names = [...new Set([...largest, view.tenant ?? []].flat())].sort(natural);
   const button = (name) => {
     const onclick = () => choose({ tenant: view.tenant === name ? null : name, pages: 1 });

@@ -1,5 +1,6 @@
 // Draws a floor plan on a canvas.
 
+import { GPUS_ACROSS } from "./floorplan.js";
 import { colourOf, font, rem, token } from "./palette.js";
 import { cluster, freeOn, seesAll, tenantOf, total } from "./state.js";
 import { number } from "./words.js";
@@ -43,7 +44,7 @@ function paintRack(context, plan, rack, size) {
 
 function paintNode(context, plan, place, isLit, hatches) {
   const node = cluster.nodes.get(place.name);
-  const slots = Math.max(node.gpus, total(node.used));
+  const slots = Math.max(GPUS_ACROSS, node.gpus, total(node.used));
   const step = plan.nodeWidth / slots;
   const gap = plan.cell >= 14 ? 3 : plan.cell >= 9 ? 2 : plan.cell >= 4 ? 1 : 0;
   let filled = 0;

@@ -4,7 +4,7 @@ import { byId, element, fill, muted, pill, say } from "./dom.js";
 import { offerExplanation } from "./explanation.js";
 import { dot } from "./palette.js";
 import { choose, cluster, tenantOf, view } from "./state.js";
-import { clock, count, number, until } from "./words.js";
+import { brief, clock, count, number, until } from "./words.js";
 
 const MOST_RACKS = 6;
 const drawer = byId("story");
@@ -63,7 +63,7 @@ function facts(job, story) {
     ["Loan ends", story?.loanEnds && clock(story.loanEnds)],
     ["Attempt", story?.attempt > 1 && number(story.attempt)],
   ].filter(([, value]) => value);
-  const message = story?.message ?? job.message;
+  const message = brief(story?.message ?? job.message);
   const check = ([name, state, note]) => element("p", { class: "card" }, pill(state), ` ${name} `, muted(note));
   return [
     element("p", {}, pill(job.state), " ", muted(job.reason)),
@@ -88,7 +88,7 @@ function timeline(story) {
       time && element("time", {}, clock(time)),
       element("b", {}, action),
       reason !== action && muted(` ${reason}`),
-      message && element("p", { class: "muted" }, message),
+      message && element("p", { class: "muted" }, brief(message)),
     );
   return [element("h3", {}, "Timeline"), element("ol", {}, story.timeline.map(moment))];
 }

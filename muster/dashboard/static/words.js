@@ -14,6 +14,9 @@ export function span(seconds) {
   return `${Math.floor(whole / 86400)} days`;
 }
 
+// Shortens topology.kubernetes.io/zone=a to zone=a.
+export const brief = (message = "") => message.replaceAll(/\btopology\.[a-z.]+\/(?=[\w-]+=)/g, "");
+
 export const until = (time) => (time <= now() ? "due now" : `in ${span(time - now())}`);
 
 export function clock(time, withSeconds = true) {

@@ -97,6 +97,7 @@ def test_a_tenant_sees_its_own_jobs_and_is_told_what_it_may_not(cluster, browser
         expect(page.locator("#access")).to_contain_text(f"only in {cluster.namespace}.")
         expect(page.locator("#access")).to_contain_text("may not list nodes")
         expect(page.locator("#totals")).to_contain_text("GPUs in use4Reserved0Running jobs1Waiting jobs1")
+        expect(page.locator("#jobs tbody")).to_contain_text("needs 16")
         expect(explain(page, "large")).to_contain_text("What would start it")
         assert "classified" not in page.content()
 

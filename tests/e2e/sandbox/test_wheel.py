@@ -24,6 +24,8 @@ def test_the_installed_wheel_places_the_examples_and_says_why_one_waits(tmp_path
     with zipfile.ZipFile(next(context.glob("dist/muster_scheduler-*.whl"))) as wheel:
         wheel.extractall(site)
     shutil.rmtree(context)
+    page = "muster/dashboard/static"
+    assert {file.name for file in (site / page).iterdir()} == {file.name for file in (root / page).iterdir()}
 
     def run(*arguments):
         environment = {**os.environ, "PYTHONPATH": str(site), "COLUMNS": "300"}
