@@ -37,17 +37,35 @@ def first_charge(
         }
     if not any(flavors.values()):
         raise InvalidJob(f"ClusterQueue {queue.metadata.name} covers nothing that this job asks for")
-    return Admission(queue.metadata.name, assignments(pod_sets, flavors))
+    return Admission(queue.metadata.name, assignments(pod_sets, flavors, seats))
 
 
-def assignments(pod_sets: Sequence[PodSet], flavors: Mapping[str, dict[str, str]]) -> list[PodSetAssignment]:
-    """`flavors` is by role and resource."""
-    charged = []
+def assignments(
+    pod_sets: Sequence[PodSet], flavors: Mapping[str, dict[str, str]], seats: Sequence[Seat]
+) -> list[PodSetAssignment]:
+    """`flavors` is by role and resource. A pod with no node costs nothing: no place is held for it."""
+    charged, counts = [], _bound_counts(pod_sets, seats)
     for pod_set in pod_sets:
         own, asked = flavors.get(pod_set.name, {}), _asked(pod_set)
-        usage = {resource: asked.get(resource, 0) * pod_set.count for resource in own}
-        charged.append(PodSetAssignment(pod_set.name, pod_set.count, own, quantities(usage)))
+        usage = {resource: asked.get(resource, 0) * counts[pod_set.name] for resource in own}
+        charged.append(PodSetAssignment(pod_set.name, counts[pod_set.name], own, quantities(usage)))
     return charged
+
+
+def _bound_counts(pod_sets: Sequence[PodSet], seats: Sequence[Seat]) -> dict[str, int]:
+    """A pod belongs to a role that asks for the same, or else, as after a mutation, to any with room."""
+    left, counts = [seat.requests for seat in seats], {}
+    for pod_set in pod_sets:
+        own = amounts(pod_set.requests)
+        counts[pod_set.name] = min(pod_set.count, left.count(own))
+        for _ in range(counts[pod_set.name]):
+            left.remove(own)
+    spare = len(left)
+    for pod_set in pod_sets:
+        more = min(spare, pod_set.count - counts[pod_set.name])
+        counts[pod_set.name] += more
+        spare -= more
+    return counts
 
 
 def _asked(pod_set: PodSet) -> Resources:

@@ -10,11 +10,10 @@ from msgspec.structs import replace
 from admission.adoption.charge import Seat, assignments, first_charge
 from admission.driver import Driver
 from admission.jobs.description import KindDescription, Kinds
-from admission.jobs.documents import annotations_of, labels_of, read
+from admission.jobs.documents import annotations_of, labels_of
 from admission.jobs.job import workload_name
 from admission.jobs.members import holds_node
 from admission.jobs.options import queue_of
-from admission.jobs.release import is_suspended
 from admission.jobs.roles import InvalidJob, read_roles
 from admission.jobs.spec import Defaults, blueprint
 from admission.jobs.surroundings import Surroundings
@@ -33,6 +32,9 @@ from kube.informer import Informer
 from kube.requests import pod_requests
 from kube.resources import PODS, Json, Resource
 from placement.model import Node
+
+_RECOUNT_SECONDS = 30
+"""Pods are counted when their job changes, and this often for the changes that it does not report."""
 
 
 class Adopter:
@@ -53,6 +55,7 @@ class Adopter:
         self._jobs: dict[str, tuple[KindDescription, Json]] = {}
         """By the key of their Workloads."""
         self._refused: set[str] = set()
+        self._unfinished: set[str] = set()
         self._listed: set[str] = set()
         """Kinds of which a job that is missing is really gone."""
 
@@ -62,6 +65,10 @@ class Adopter:
             for kind in (kind for kind in self._kinds.values() if not (kind.gated or kind.training_runtime)):
                 group, version, plural, *_ = kind.resource
                 tasks.create_task(discovery.follow(group, plural, [version], partial(self._follow, kind)))
+            while True:
+                await asyncio.sleep(_RECOUNT_SECONDS)
+                for key in self._unfinished:
+                    self._queue.add_lazily(key, 0)
 
     def config_changed(self) -> None:
         for key in self._refused:
@@ -96,6 +103,7 @@ class Adopter:
     async def _reconcile(self, key: str) -> None:
         self._driver.fence()
         self._refused.discard(key)
+        self._unfinished.discard(key)
         namespace, _, name = key.partition("/")
         raw = await self._client.find(Workload.resource, name, namespace)
         workload = decode(raw, Workload) if raw else None
@@ -110,18 +118,20 @@ class Adopter:
         try:
             if _is_queued(kind, job) or (workload and not is_adopted(workload)):
                 raise InvalidJob("it is in a queue of Muster's already")
+            seats = await self._seats(job, namespace, name)
+            ended = "" if seats else _ending(kind, job)
             if workload:
-                await self._update(kind, job, workload)
-            elif not _ending(kind, job):
-                await self._adopt(kind, job, subject, name)
+                await self._update(self._spec(kind, job), seats, ended, workload)
+            elif seats:
+                await self._adopt(self._spec(kind, job), seats, subject, name)
+            if not ended:
+                self._unfinished.add(key)
         except InvalidJob as error:
             self._refused.add(key)
             self._events.record(subject, "AdoptionRefused", str(error), warning=True)
 
-    async def _adopt(self, kind: KindDescription, job: Json, subject: Subject, name: str) -> None:
-        spec, namespace = self._spec(kind, job), subject.namespace
-        if not (seats := await self._seats(job, namespace, name)):
-            return  # Its status changes when a pod starts, which brings it here again.
+    async def _adopt(self, spec: WorkloadSpec, seats: list[Seat], subject: Subject, name: str) -> None:
+        namespace = subject.namespace
         charge = first_charge(self._driver.engine.config, namespace, spec.queue_name, spec.pod_sets, seats)
         owner = OwnerReference(subject.api_version, subject.kind, subject.name, subject.uid, controller=True)
         metadata = ObjectMeta(
@@ -135,26 +145,20 @@ class Adopter:
         body.pop("status", None)
         self._workloads.take(await self._client.create(Workload.resource, body))
 
-    async def _update(self, kind: KindDescription, job: Json, workload: Workload) -> None:
+    async def _update(self, spec: WorkloadSpec, seats: list[Seat], ended: str, workload: Workload) -> None:
         metadata, record = workload.metadata, record_of(workload)
-        if record is None or workload.spec.queue_name != labels_of(job)[keys.ADOPT_INTO]:
+        if record is None or workload.spec.queue_name != spec.queue_name:
             await self._client.delete(Workload.resource, metadata.name, metadata.namespace, uid=metadata.uid)
             return  # It is adopted anew once this Workload is gone.
-        if ended := _ending(kind, job):
-            spec, wanted = workload.spec, replace(record, ended=ended)
-        else:
-            spec = self._spec(kind, job)
-            flavors = {role.name: role.flavors for role in record.admission.pod_set_assignments}
-            wanted = Adoption(
-                replace(record.admission, pod_set_assignments=assignments(spec.pod_sets, flavors))
-            )
+        flavors = {role.name: role.flavors for role in record.admission.pod_set_assignments}
+        charged = assignments(spec.pod_sets, flavors, seats)
+        wanted = Adoption(replace(record.admission, pod_set_assignments=charged), ended)
         if wanted != record and not record.ended:
             await self._workloads.edit(workload, spec, metadata.annotations | _annotation(wanted))
 
     def _spec(self, kind: KindDescription, job: Json) -> WorkloadSpec:
-        around, roles = self._around, read_roles(kind, job)
-        if is_suspended(kind, job) and not (kind.active_pods and read(job, kind.active_pods)):
-            roles = [replace(role, needed=0) for role in roles]
+        around = self._around
+        roles = [replace(role, needed=role.count) for role in read_roles(kind, job)]
         defaults = Defaults(
             limit_ranges=around.limit_ranges.within(job["metadata"]["namespace"]),
             runtime_classes=around.runtime_classes,

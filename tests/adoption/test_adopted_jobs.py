@@ -20,7 +20,7 @@ def seats(*models):
 
 def record(world, pods, ended=""):
     pod_sets = workload("old", pods=pods).spec.pod_sets
-    charge = first_charge(world.engine.config, "team", "main", pod_sets, seats("h100"))
+    charge = first_charge(world.engine.config, "team", "main", pod_sets, seats("h100") * pods)
     return {keys.ADOPTION: json.dumps(encode(Adoption(charge, ended)))}
 
 
@@ -41,6 +41,18 @@ def test_the_flavor_is_that_of_most_of_its_nodes():
     )
     (role,) = charge.pod_set_assignments
     assert (role.flavors, role.resource_usage) == ({GPU: "a100"}, {GPU: "24"})
+
+
+@pytest.mark.parametrize(
+    ("bound", "expected"),
+    [([8, 8], [0, 2]), ([8, 1, 8], [1, 2]), ([1, 9, 9], [1, 2]), ([8] * 2000, [1, 1000])],
+    ids=["most are pending", "by their requests", "changed by a webhook", "more than it asks for"],
+)
+def test_only_pods_with_a_node_are_charged(bound, expected):
+    (launcher,), (workers,) = workload("a", gpus=1).spec.pod_sets, workload("b", pods=1000).spec.pod_sets
+    placed = [Seat({GPU: gpus}, {"model": "h100"}) for gpus in bound]
+    charge = first_charge(config(), "team", "main", [replace(launcher, name="launcher"), workers], placed)
+    assert [role.count for role in charge.pod_set_assignments] == expected
 
 
 def test_a_queue_that_is_missing_closed_or_for_other_nodes_is_refused():

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import yaml
 
+from kube import keys
 from muster.uninstall.stand_in import NAME, NAMESPACE
 from tests.e2e.admission.steps import annotate, core, wait_reason
 from tests.harness.builders import GPU, RUNTIME, job, pod, pod_group
@@ -109,6 +110,13 @@ def test_nothing_is_left_behind_disturbed_or_stranded(cluster, tmp_path):
             cluster.wait(lambda: cluster.running("running").keys() - pods.keys(), "its third pod")
             cluster.patch("Job", "paused", {"spec": {"suspend": False}})
             cluster.wait_running(1, job="paused")
+
+        cluster.patch("Job", "running", {"spec": {"suspend": True}})
+        cluster.wait(lambda: not cluster.get("Job", "running")["status"].get("active"))
+        cluster.muster("uninstall", "--yes")
+        restored = cluster.get("Job", "running")
+        assert restored["spec"]["suspend"] and restored["status"]["succeeded"] == 1
+        assert keys.WORKLOAD not in restored["spec"]["template"]["metadata"]["labels"]
 
         for kind, name in (("Job", "running"), ("Job", "paused"), ("Pod", "held")):
             cluster.delete(kind, name)

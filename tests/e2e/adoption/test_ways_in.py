@@ -31,7 +31,6 @@ def versions(cluster):
 
 def test_observing_changes_nothing_and_a_canary_is_compared_with_the_rest(cluster):
     cluster.add_nodes(racks=1)
-    cluster.add_queue(gpus=24)
     other = cluster.add_nodes(racks=1)
     # A cordon makes the default scheduler split this job over the two racks.
     for node in (other[0], cluster.name("r1-n1")):
@@ -45,7 +44,11 @@ def test_observing_changes_nothing_and_a_canary_is_compared_with_the_rest(cluste
         cluster.patch("Node", node, {"spec": {"unschedulable": False}})
     before = versions(cluster)
 
-    report = cluster.muster("observe", "--queue", "main", "-n", cluster.namespace, "-o", "json")
+    with cluster.sandbox.down("admission"):
+        cluster.add_queue(gpus=24)
+        report = cluster.muster("observe", "--queue", "main", "-n", cluster.namespace, "-o", "json")
+        print(table := cluster.muster("observe", "--queue", "main").stdout)
+    assert "zone=1 rack=2 hostname=2   Start" in table
     split, second, huge = json.loads(report.stdout)["jobs"]
     assert (split["decision"], split["domains"][RACK], split["plannedDomains"][RACK]) == ("Start", 2, 1)
     assert (second["decision"], huge["decision"]) == ("Wait", "Refuse") and GPU in second["reason"]
@@ -56,6 +59,8 @@ def test_observing_changes_nothing_and_a_canary_is_compared_with_the_rest(cluste
     rows = json.loads(cluster.muster("canary", "--queue", "main", "-o", "json").stdout)["rows"]
     found = [(row["side"], row["started"], row["waiting"], row["meanDomains"][HOST]) for row in rows[:2]]
     assert found == [("muster", 1, 0, 1), ("other", 1, 2, 2)] and rows[0]["medianWaitSeconds"] < 60
+    print(table := cluster.muster("canary", "--level", RACK).stdout)
+    assert table.splitlines()[2].split()[:4] == ["2-4", "other", "1", "2"]
 
 
 def test_running_jobs_are_charged_undisturbed_through_a_restart_until_they_end(cluster):
@@ -85,6 +90,9 @@ def test_running_jobs_are_charged_undisturbed_through_a_restart_until_they_end(c
 
     adopt(cluster, "gang", "main")
     wait_used(cluster, 16)
+    for suspend, gpus in ((True, 8), (False, 16)):
+        cluster.patch("Job", "gang", {"spec": {"suspend": suspend}})
+        wait_used(cluster, gpus)
     cluster.delete("Job", "gang")
     wait_used(cluster, 8)
 
