@@ -267,7 +267,7 @@ class Engine:
             until = None if verdict.expires_at is None else Time(verdict.expires_at)
             reason = "Ended" if until is None else "Renewed" if admission.loan_expires_at else "Started"
             job.status.admission = replace(admission, loan_expires_at=until)
-            self._books.decide(job, now, "Loan", reason, verdict.message)
+            self._books.decide(job, now, "Loan", reason, verdict.message, inputs=verdict.inputs)
             self._books.inform(job)
             self._books.stir(job)
 

@@ -45,6 +45,8 @@ class Eviction(Struct, frozen=True):
     """If set, the gang only shrinks to this."""
     move: Claim | None = None
     """If set, nodes are already held for its next attempt."""
+    inputs: Any = None
+    """For an eviction with no beneficiary."""
 
 
 class Evict(Struct, frozen=True):
@@ -70,6 +72,7 @@ class Grow(Struct, frozen=True):
     uid: str
     assignments: tuple[PodSetAssignment, ...]
     plan: Plan
+    inputs: Any = None
 
 
 class SetLoan(Struct, frozen=True):
@@ -78,6 +81,7 @@ class SetLoan(Struct, frozen=True):
     uid: str
     expires_at: float | None
     message: str
+    inputs: Any = None
 
 
 Verdict = Grant | Wait | Reject | Evict | SetClaim | Grow | SetLoan

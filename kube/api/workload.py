@@ -95,7 +95,9 @@ class Admission(Part):
     reserved_at: Time | None = None
     domain: Labels = {}
     nodes_pending: bool = False
-    """Quota is held while an autoscaler brings the nodes."""
+    """Quota is held while an autoscaler brings the nodes, or they are planned again for a check."""
+    check_selectors: dict[str, Labels] = {}
+    """By pod set, the node selectors from checks that the planned nodes satisfy."""
     policy_version: int = 0
     epoch: int = 0
     """Of the leader that wrote it."""

@@ -34,8 +34,8 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: Made by `muster explain` for a caller who may not see the whole
-          cluster. It is deleted within minutes.
+        description: Made by `muster explain` for a caller who may not see the cluster.
+          It is deleted within minutes.
         required:
         - spec
         properties:

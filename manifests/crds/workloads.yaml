@@ -257,7 +257,16 @@ spec:
                       type: string
                   nodesPending:
                     type: boolean
-                    description: Quota is held while an autoscaler brings the nodes.
+                    description: Quota is held while an autoscaler brings the nodes,
+                      or they are planned again for a check.
+                  checkSelectors:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    description: By pod set, the node selectors from checks that the
+                      planned nodes satisfy.
                   policyVersion:
                     type: integer
                   epoch:

@@ -84,12 +84,27 @@ def test_a_rejection_counts_although_the_next_attempt_has_begun_in_memory(world)
     assert not world.workloads["a"].spec.active
 
 
-def test_ready_said_while_the_job_held_no_quota_does_not_count_and_starts_no_fight():
+@pytest.mark.parametrize("restart", [False, True])
+def test_ready_written_once_during_the_backoff_after_a_retry_counts(restart):
+    world = World(checks={"gate": {}})
+    world.add("a")
+    world.write_check("a", "Retry", whole=True)
+    assert (world.charged("a"), world.check("a").state) == (0, "Pending")
+    world.write_check("a", "Ready", whole=True)
+    if restart:
+        world.restart()
+    assert world.running() == {}
+    world.advance(10)
+    assert world.running() == {"a": 2}
+
+
+@pytest.mark.parametrize("late", [{"state": "Retry"}, {"state": "Ready", "attempt": 1, "version": 1}])
+def test_other_results_while_the_job_holds_no_quota_do_not_count_and_start_no_fight(late):
     world = World(checks={"gate": {}})
     world.add("a")
     world.answer("a", "Retry")
     before = world.writes
-    world.write_check("a", "Ready")
+    world.write_check("a", **late)
     assert world.writes == before
     world.advance(10)
     assert (world.charged("a"), world.check("a").state, world.running()) == (8, "Pending", {})

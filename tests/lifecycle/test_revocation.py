@@ -5,7 +5,8 @@ import pytest
 from admission.policy.config import Blackout
 from admission.policy.effects import Steer, Store
 from admission.policy.facts import RunFacts
-from tests.lifecycle.builders import START, World, config
+from kube import keys
+from tests.lifecycle.builders import START, World, config, workload
 
 CAUSES = {
     "Deactivated": lambda world: world.set_active("a", False),
@@ -165,3 +166,24 @@ def test_maintenance_leaves_what_must_not_or_need_not_move(spec, drain_at):
     world.reconfigure(blackouts=window(world.nodes_of("a"), drain_at))
     world.advance(199)
     assert world.running() == {"a": 1}
+
+
+@pytest.mark.parametrize(("note", "actor"), [("2/oidc:a/b", "oidc:a/b"), ("1/earlier", "user"), ("", "user")])
+def test_the_user_who_edits_spec_active_is_named(note, actor):
+    world = World()
+    world.add("a")
+    world.edit("a", lambda raw: raw["metadata"].update(generation=2, annotations={keys.ACTIVE_SET_BY: note}))
+    world.set_active("a", False)
+    world.set_active("a", True)
+    assert [world.decided("a", action)[0].actor for action in ("Deactivated", "Reactivated")] == [actor] * 2
+
+
+@pytest.mark.parametrize(("recovery", "running"), [("restart", {"a": 4}), ("none", {})])
+def test_a_workload_made_again_carries_on_from_the_last_attempt(recovery, running):
+    world, again = World(), workload("a", recovery=recovery)
+    again.metadata.annotations = {keys.LAST_ATTEMPT: "3"}
+    world.submit(again)
+    world.restart()
+    assert world.running() == running
+    world.set_active("a", True)
+    assert world.running()["a"] > 3

@@ -142,6 +142,27 @@ def test_saturating_tenants_get_gpu_time_by_weight(seed, pooled):
     assert {name: 7 * used[name] / used.total() for name in weights} == pytest.approx(weights, rel=0.05)
 
 
+@pytest.mark.parametrize(("quota", "parent", "backlog"), [(0, "org", 2), (64, None, 2), (64, None, 6)])
+def test_a_short_backlog_gets_gpu_time_by_weight_too(quota, parent, backlog):
+    weights, random = {"a": 1, "b": 2, "c": 4}, Random(1)
+    queues = (queue(name, quota, parent, weight) for name, weight in weights.items())
+    world = World(nodes(8), cohort("org", 64), *queues)
+    seconds, submitted, ends = {}, Counter(), world.now + 24 * HOUR
+    while world.now < ends:
+        waiting = submitted - Counter(uid[0] for uid in world.started())
+        short = [name for name in weights if waiting[name] < backlog]
+        for name in short:
+            submitted[name] += 1
+            uid = f"{name}{submitted[name]}"
+            seconds[uid] = random.uniform(1200, HOUR)
+            world.add(uid, name, gpus=8, runs=seconds[uid], settle=False)
+        world.settle(None if short else world.next_wake())
+    used = Counter()
+    for start in world.decided("Admitted"):
+        used[start.uid[0]] += min(seconds[start.uid], world.now - start.time)
+    assert {name: 7 * used[name] / used.total() for name in weights} == pytest.approx(weights, rel=0.05)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_a_flood_delays_no_tenant_within_its_share_beyond_the_bound(seed):
     random = Random(seed)

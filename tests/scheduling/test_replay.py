@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from admission.policy.scheduling.replay import replay
-from tests.scheduling.builders import WITHIN, World, flavor, nodes, queue
+from tests.scheduling.builders import RECLAIM, WITHIN, World, flavor, nodes, queue
 
 
 @pytest.fixture
@@ -32,6 +32,37 @@ def test_every_kind_of_decision_replays_to_the_same_result(world):
     ]
     assert replays[-1].replayed.startswith("reject (ExceedsMaxQuota)")
     assert replays[2].steps[0] == "h100: 4 nvidia.com/gpu short in main"
+
+
+def lowered_grown_and_lent():
+    lender = queue("lender", 4, "org", loanTermSeconds=100, preemption=RECLAIM)
+    world = World(nodes(2), queue("main", 2, "org"), lender)
+    world.add("elastic", pods=8, least=2, elastic=True)
+    world.advance(100)
+    world.apply(queue("main", 8, "org"))
+    world.advance(100)
+    world.apply(queue("main", (0, 1), "org"))
+    world.advance(10)
+    return world
+
+
+def test_loans_growth_and_a_lowered_quota_replay():
+    replays = lowered_grown_and_lent().replays()
+    assert all(each.matches for each in replays)
+    assert {each.replayed for each in replays} >= {
+        "lend for 100 s",
+        "ask for nodes to grow to 8 pods",
+        "no loan is needed",
+        "evict: main is 7 nvidia.com/gpu over in any",
+    }
+
+
+@pytest.mark.parametrize(("action", "total"), [("Loan", 99), ("Growing", 0), ("Evicted", 99)])
+def test_they_follow_the_recorded_quota(action, total):
+    inputs = msgspec.to_builtins(lowered_grown_and_lent().decided(action)[0].inputs)
+    for ledger in inputs["path"]:
+        ledger["total"] = [total]
+    assert not replay(inputs).matches
 
 
 def test_other_inputs_give_another_result(world):

@@ -90,10 +90,10 @@ def align(books: Books, job: Job, now: float) -> None:
 
 
 def open_late_checks(books: Books, job: Job, now: float) -> None:
-    """Quota has been granted: whatever was said while the job held none does not count."""
+    """Quota has been granted, so the time to answer starts now."""
     early = early_names(books, job)
     for entry in job.status.admission_checks:
-        if entry.name not in early:
+        if entry.name not in early and entry.state != "Ready":
             reopen(job, entry, now)
     align(books, job, now)
 
@@ -115,11 +115,16 @@ def next_attempt(books: Books, job: Job, now: float, attempt: int = 0) -> None:
 def answerable(books: Books, job: Job, name: str) -> bool:
     if job.phase in HOLDING:
         return True
-    waiting = job.phase is Phase.WAITING or (job.phase is Phase.RETURNING and not job.finished)
-    return waiting and name in early_names(books, job)
+    return _is_queued(job) and name in early_names(books, job)
 
 
-def accept(books: Books, job: Job, result: CheckResult, now: float) -> bool:
+def _is_queued(job: Job) -> bool:
+    return job.phase is Phase.WAITING or (job.phase is Phase.RETURNING and not job.finished)
+
+
+def accept(books: Books, job: Job, result: CheckResult, now: float, *, written: bool = False) -> bool:
+    """As in Kueue, a Ready that is `written` into the status may come ahead of the attempt's quota."""
+    ahead = written and result.state == "Ready" and _is_queued(job) and not job.parked
     entry = find(job, result.check)
     if entry is None or job.finished:
         return False
@@ -132,7 +137,7 @@ def accept(books: Books, job: Job, result: CheckResult, now: float) -> bool:
         attempt=result.attempt,
         version=result.version,
         message=result.message[:_MESSAGE_LENGTH],
-        answerable=answerable(books, job, entry.name),
+        answerable=ahead or answerable(books, job, entry.name),
         admitted=job.phase is Phase.ADMITTED,
         retries=entry.retry_count,
         retry_limit=spec_of(books, entry.name).retry_limit,

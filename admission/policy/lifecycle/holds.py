@@ -86,6 +86,9 @@ def missing(books: Books, job: Job, attempt: int, now: float) -> None:
 
 def _deleted(books: Books, job: Job, attempt: int, now: float) -> None:
     """Until it is committed, a hold may be planned anew under the same name, so this may be old news."""
+    admission = job.status.admission
+    if admission and admission.nodes_pending and attempt == job.status.attempt:
+        return
     if attempt == job.seen_committed:
         missing(books, job, attempt, now)
     elif attempt in job.holds and not (attempt == job.status.attempt and _commit_asked(job)):

@@ -7,6 +7,7 @@ from admission.policy.lifecycle.books import Books
 from admission.policy.lifecycle.job import Job, Phase
 from admission.policy.lifecycle.rulings import Setback, Stop
 from admission.policy.limits import recovery_of
+from kube import keys
 from kube.api.meta import Time, find_condition
 from kube.api.workload import DEACTIVATION_TARGET, EVICTED, QUOTA_RESERVED, REQUEUED, RequeueState
 
@@ -118,9 +119,22 @@ def deactivate(books: Books, job: Job, reason: str, message: str, now: float, in
         job.mark(EVICTED, True, reason, message, now)
         job.mark(QUOTA_RESERVED, False, "Inadmissible", message, now)
     job.status.waiting, job.eligible = None, False
-    actor = "user" if reason == "Deactivated" else "muster"
+    actor = _editor(job) if reason == "Deactivated" else "muster"
     books.decide(job, now, "Deactivated", reason, message, actor=actor, warning=True, inputs=inputs)
     books.store(job)
+
+
+def _editor(job: Job) -> str:
+    """Who set `spec.active`. A name left from an earlier edit, which a webhook outage allows, is not used."""
+    metadata = job.workload.metadata
+    generation, _, user = metadata.annotations.get(keys.ACTIVE_SET_BY, "").partition("/")
+    return user if user and generation == str(metadata.generation) else "user"
+
+
+def hold_back_rerun(books: Books, job: Job, now: float) -> None:
+    if recovery_of(job.workload.spec, books.queue(job)) == "none":
+        message = "It is marked recovery: none. Set spec.active to true to run it again"
+        deactivate(books, job, "DeactivatedDueToRecoveryNone", message, now)
 
 
 def reactivate(books: Books, job: Job, now: float) -> None:
@@ -138,5 +152,5 @@ def reactivate(books: Books, job: Job, now: float) -> None:
         checks.reopen(job, entry, now)
     job.mark(REQUEUED, True, "Reactivated", "", now)
     job.mark(QUOTA_RESERVED, False, "Pending", "It is active again", now)
-    books.decide(job, now, "Reactivated", "Reactivated", "spec.active is true again", actor="user")
+    books.decide(job, now, "Reactivated", "Reactivated", "spec.active is true again", actor=_editor(job))
     books.store(job)

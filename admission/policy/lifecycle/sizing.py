@@ -92,7 +92,7 @@ def grow(books: Books, job: Job, verdict: Grow, now: float) -> None:
     message = f"From {sum(before.values())} to {sum(_admitted(status).values())} pods"
     for entry in status.admission_checks:
         checks.reopen(job, entry, now, f"The job is to grow. {message}")
-    books.decide(job, now, "Growing", "RoomFound", message)
+    books.decide(job, now, "Growing", "RoomFound", message, inputs=verdict.inputs)
     books.store(job)
 
 

@@ -8,6 +8,7 @@ from admission.policy.lifecycle import checks, claims, stopping, updates
 from admission.policy.lifecycle.books import Books
 from admission.policy.lifecycle.job import Job, Phase
 from admission.policy.lifecycle.rulings import Readiness, Stop
+from admission.policy.pod_sets import check_selectors
 from admission.policy.verdicts import Grant
 from kube.api.meta import Time
 from kube.api.workload import ADMITTED, EVICTED, PODS_READY, PREEMPTED, QUOTA_RESERVED
@@ -26,7 +27,12 @@ def grant(books: Books, job: Job, verdict: Grant, now: float) -> None:
     ):
         return
     reserved_at = status.admission.reserved_at if status.admission else Time(now)
-    admission = status.admission = replace(verdict.admission, reserved_at=reserved_at, epoch=books.epoch)
+    admission = status.admission = replace(
+        verdict.admission,
+        reserved_at=reserved_at,
+        epoch=books.epoch,
+        check_selectors=check_selectors(job.workload) if verdict.plan else {},
+    )
     job.charge = Charge(admission.cluster_queue, tuple(admission.pod_set_assignments))
     books.charged[job.uid] = job
     job.phase, job.eligible = Phase.RESERVED, False
@@ -117,12 +123,37 @@ def _readiness(books: Books, job: Job, now: float) -> Readiness:
             entry = checks.find(job, conflict.check)
             assert entry
             checks.overrule(books, job, entry, "Rejected", str(conflict), now)
-    clear = checks.all_ready(job) and not status.admission.nodes_pending
+    nodes_pending = status.admission.nodes_pending or _plan_is_outdated(job)
+    clear = checks.all_ready(job) and not nodes_pending
     return Readiness(
         {entry.name: entry.state for entry in status.admission_checks},
-        status.admission.nodes_pending,
+        nodes_pending,
         _refusal(books, job, now) if clear else "",
     )
+
+
+def _plan_is_outdated(job: Job) -> bool:
+    """Whether the checks ask for node labels that the nodes were not chosen for."""
+    admission = job.status.admission
+    assert admission
+    return any(
+        not selector.items() <= admission.check_selectors.get(role, {}).items()
+        for role, selector in check_selectors(job.workload).items()
+    )
+
+
+def _plan_again(books: Books, job: Job, now: float) -> None:
+    """It keeps its quota, its attempt and its checks' results. The new hold replaces the old one."""
+    assert job.status.admission
+    job.status.admission = replace(job.status.admission, nodes_pending=True, domain={})
+    job.plan = job.drain = None
+    books.decide(job, now, "Replanning", "AdmissionCheck", f"Its nodes must have {_wanted_labels(job)}")
+    books.inform(job)
+
+
+def _wanted_labels(job: Job) -> str:
+    selectors = check_selectors(job.workload).values()
+    return ", ".join(sorted({f"{key}={value}" for each in selectors for key, value in each.items()}))
 
 
 def _refusal(books: Books, job: Job, now: float) -> str:
@@ -146,9 +177,12 @@ def await_checks(books: Books, job: Job, now: float) -> None:
     else:
         pending = checks.in_state(job, "Pending")
         owners = ", ".join(dict.fromkeys(checks.owner_of(books, entry.name) for entry in pending))
-        if job.mark(
-            ADMITTED, False, ruling.reason, ruling.message + (f" (ask {owners})" if owners else ""), now
-        ):
+        message = ruling.message + (f" (ask {owners})" if owners else "")
+        if checks.all_ready(job) and (labels := _wanted_labels(job)):
+            message = f"Waiting for room on nodes with {labels}, which a check asks for"
+            if job.status.admission and not job.status.admission.nodes_pending:
+                _plan_again(books, job, now)
+        if job.mark(ADMITTED, False, ruling.reason, message, now):
             books.inform(job)
 
 

@@ -102,9 +102,8 @@ def _withdraw_wish(books: Books, job: Job) -> None:
 
 def await_pods(books: Books, job: Job, now: float) -> None:
     facts = job.facts
-    if not job.finished and job.ran and recovery_of(job.workload.spec, books.queue(job)) == "none":
-        message = "It is marked recovery: none. Set spec.active to true to run it again"
-        retries.deactivate(books, job, "DeactivatedDueToRecoveryNone", message, now)
+    if not job.finished and job.ran:
+        retries.hold_back_rerun(books, job, now)
     if job.settled:
         _withdraw_wish(books, job)
     suspended = facts.running_attempt is None or facts.finished is not None

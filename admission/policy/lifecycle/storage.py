@@ -5,7 +5,7 @@ from copy import copy
 from msgspec.structs import replace
 
 from admission.policy.effects import Draft
-from admission.policy.lifecycle import checks, claims, replies, sizing, starting, updates
+from admission.policy.lifecycle import checks, claims, replies, retries, sizing, starting, updates
 from admission.policy.lifecycle.books import Books
 from admission.policy.lifecycle.job import HOLDING, Job, Phase
 from admission.policy.lifecycle.rulings import Stop
@@ -47,7 +47,16 @@ def adopt(books: Books, stored: Workload, now: float) -> Job:
         job.phase = Phase.FINISHED
     else:
         status.admission = None
+        _follow_predecessor(books, job, now)
     return job
+
+
+def _follow_predecessor(books: Books, job: Job, now: float) -> None:
+    """Deleting a Workload neither lowers the pods' fencing token nor reruns what must not run twice."""
+    last = job.workload.metadata.annotations.get(keys.LAST_ATTEMPT, "")
+    if last.isdecimal() and len(last) < 10 and int(last) >= job.status.attempt:
+        job.status.attempt = int(last) + 1
+        retries.hold_back_rerun(books, job, now)
 
 
 def _adopt_admission(books: Books, job: Job, now: float) -> None:

@@ -139,7 +139,7 @@ class Attempt:
             self.parking.signals[CLAIM_ENDED] = None
 
     def grant(self, option: Option, counts: Counts, plan: Plan | None, inputs: object = None) -> Steps[None]:
-        term = loans.term_for(self.queue, option.usage(counts)) if self.queue.root.lenders else None
+        loan = self.loan(option.usage(counts)) if self.queue.root.lenders else None
         admission = Admission(
             cluster_queue=self.queue.name,
             pod_set_assignments=option.assignments(counts),
@@ -149,8 +149,8 @@ class Attempt:
             policy_version=self.state.versions.number,
         )
         yield Grant(self.job.uid, admission, plan, inputs)
-        if term:
-            yield self.loan(term)
+        if loan:
+            yield loan
 
     def record(
         self,
@@ -177,9 +177,13 @@ class Attempt:
             answers,
         )
 
-    def loan(self, term: int) -> SetLoan:
+    def loan(self, usage: Usage) -> SetLoan | None:
+        """To be asked before that much more is charged."""
+        term, record = loans.term_for(self.queue, usage)
+        if term is None:
+            return None
         message = f"ClusterQueue {self.queue.name} borrows for this job, for a term of {term} s"
-        return SetLoan(self.job.uid, self.now + term, message)
+        return SetLoan(self.job.uid, self.now + term, message, record)
 
     def is_held_back(self, usage: Usage) -> bool:
         """Whether the quota is there, but spoken for."""

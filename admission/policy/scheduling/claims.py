@@ -63,12 +63,48 @@ def review(state: State, now: float) -> Steps[None]:
         return
     lines = [line for line in state.overdue if not line.key.claimant and _could_starve(line.jobs[0])]
     lines = [line for line in lines if line.jobs[0].may_claim_at <= now and _has_room(state, line, now)]
+    if lines and state.versions.order == "FairSharing":
+        lines = _passed_over(state, lines, now)
     lines.sort(key=lambda line: order.turn(state, line, now))
     for line in lines[:NEW_CLAIMS_PER_CYCLE]:
         if line.jobs and _has_room(state, line, now):
             yield from _claim(state, line, now)
     if len(lines) > NEW_CLAIMS_PER_CYCLE:
         state.claims_due = now
+
+
+def _passed_over(state: State, lines: list[Line], now: float) -> list[Line]:
+    """Leaves out those that wait only because it is not their tenant's turn.
+
+    Such a tenant would otherwise get a job in every reserveAfterSeconds, whatever its weight. A rival that is
+    overdue itself does not count, so one that is stuck keeps nobody from claiming.
+    """
+    fresh = [
+        (line, line.queue, until)
+        for line in state.room.lines.values()
+        if line.competes and line.queue
+        if (until := line.jobs[0].place[0] + line.queue.spec.reserve_after_seconds) > now
+    ]
+    passed_over = []
+    for line in lines:
+        job, queue = line.jobs[0], line.queue
+        assert queue
+        ahead_until = [
+            until
+            for other, rival, until in fresh
+            if other.key.shape.accelerators >= job.shape.accelerators > 0
+            and order.goes_first(state, rival, queue, now)
+            and not _flavors(other).isdisjoint(_flavors(line))
+        ]
+        if ahead_until and not is_entitled(queue, job, state.rules.fairness, now):
+            state.claims_due = min(state.claims_due, max(ahead_until))
+        else:
+            passed_over.append(line)
+    return passed_over
+
+
+def _flavors(line: Line) -> set[str]:
+    return {name for option in line.options for name in option.names}
 
 
 def _rivals(state: State, job: Job, queue: Queue, now: float) -> list[Standing]:

@@ -33,7 +33,7 @@ def starves_at(queue: Queue, job: Job, rules: FairnessRules) -> float:
 
 
 def asks_no_more_than_its_share(queue: Queue) -> bool:
-    left = {name: queue.entitlement(name) - queue.memory.held.get(name, 0) for name in queue.own}
+    left = {name: _share(queue, name) - queue.memory.held.get(name, 0) for name in queue.own}
     for line in queue.lines:
         for name, amount in line.key.shape.least.items() if line.competes else ():
             if name in left:
@@ -41,3 +41,8 @@ def asks_no_more_than_its_share(queue: Queue) -> bool:
                 if left[name] < -1e-6:
                     return False
     return True
+
+
+def _share(queue: Queue, resource: str) -> float:
+    share = queue.entitlement(resource)
+    return share if queue.parent else min(share, queue.commons.share(queue.weight, resource))

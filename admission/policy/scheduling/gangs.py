@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from admission.policy.config import Config
+from admission.policy.pod_sets import pod_sets_of
 from kube import quantity
 from kube.api.workload import Workload
 from placement.constraints import Constraints, NodeSelectorTerm, Requirement
@@ -20,7 +21,7 @@ def gang_for(
     """`flavors_by_pod_set` holds flavor names, or a mapping from resource to flavor name."""
     roles = []
     levels: tuple[str, ...] = ()
-    for pod_set in workload.spec.pod_sets:
+    for pod_set in pod_sets_of(workload):
         constraints = pod_set.constraints
         names = flavors_by_pod_set.get(pod_set.name, ())
         for name in dict.fromkeys(names.values() if isinstance(names, Mapping) else names):

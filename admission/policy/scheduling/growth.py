@@ -2,12 +2,13 @@
 
 import math
 
-from admission.policy.scheduling import loans
 from admission.policy.scheduling.attempt import Attempt, Parking
 from admission.policy.scheduling.jobs import Job
 from admission.policy.scheduling.options import Option
 from admission.policy.scheduling.quota import difference, supposing
+from admission.policy.scheduling.records import GrowthRecord, describe_growth, ledgers
 from admission.policy.scheduling.revocation import objection
+from admission.policy.scheduling.shapes import Counts
 from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue
 from admission.policy.verdicts import Grow
@@ -37,11 +38,26 @@ def _grow(state: State, job: Job, queue: Queue, now: float) -> Steps[None]:
     state.growth_due = min(state.growth_due, attempt.restrictions.until)
     with supposing([(queue, job.usage, -1)]):
         wanted = attempt.allowance.largest(option.per_pod, counts, job.shape.counts, job.shape.steps)
-    if wanted == counts:
-        return
+        if wanted == counts:
+            return
+        record = _record(attempt, option, counts, wanted)
     answer = yield Resize(job.ref, job.shape.named(wanted), attempt.restrictions.avoid)
     if isinstance(answer, Placed) and (grown := attempt.counts_in(answer.plan)) != counts:
-        term = loans.term_for(queue, difference(option.usage(grown), job.usage))
-        yield Grow(job.uid, tuple(option.assignments(grown)), answer.plan)
-        if term and job.loan_expires_at is None:
-            yield attempt.loan(term)
+        loan = attempt.loan(difference(option.usage(grown), job.usage))
+        yield Grow(job.uid, tuple(option.assignments(grown)), answer.plan, record)
+        if loan and job.loan_expires_at is None:
+            yield loan
+
+
+def _record(attempt: Attempt, option: Option, running: Counts, wanted: Counts) -> GrowthRecord:
+    slots, allowance, shape = attempt.slots, attempt.allowance, attempt.job.shape
+    return GrowthRecord(
+        describe_growth(wanted),
+        slots,
+        ledgers(attempt.queue, slots, allowance.holds, allowance.holds_if_borrowing),
+        [[pod.get(slot, 0) for slot in slots] for pod in option.per_pod],
+        running,
+        shape.counts,
+        shape.steps,
+        allowance.may_borrow,
+    )

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from admission.policy.scheduling.choice import Allowance
 from admission.policy.scheduling.jobs import Job
-from admission.policy.scheduling.quota import Holds, Slot, Usage, combined, rise, supposing
+from admission.policy.scheduling.quota import Account, Holds, Slot, Usage, combined, rise, supposing
+from admission.policy.scheduling.records import Lender, LoanRecord, describe_loan, ledgers
 from admission.policy.scheduling.restrictions import Restrictions
 from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue
@@ -27,14 +28,28 @@ def allowance_for(job: Job, queue: Queue, slots: list[Slot], restrictions: Restr
     return Allowance(queue, holds, if_borrowing, may_borrow=job.recovery != "none")
 
 
-def term_for(queue: Queue, usage: Usage) -> int | None:
+def term_for(queue: Queue, usage: Usage) -> tuple[int | None, LoanRecord]:
     """The term under which the queue would take this much more; None if it needs no lender that sets one."""
-    if not queue.root.lenders or not queue.would_borrow(usage):
+    offers = {
+        lender.name: (lender.spec.loan_term_seconds or 0, idle)
+        for lender in _lenders(queue)
+        if (idle := _idle(lender, usage))
+    }
+    term, slots = shortest_term(queue, usage, list(offers.values())), list(usage)
+    lenders = [
+        Lender(name, seconds, [[idle.get((step, slot), 0) for slot in slots] for step in queue.path])
+        for name, (seconds, idle) in offers.items()
+    ]
+    path = ledgers(queue, slots, {}, {})
+    return term, LoanRecord(describe_loan(term), slots, path, list(usage.values()), lenders)
+
+
+def shortest_term(account: Account, usage: Usage, offers: list[tuple[int, Holds]]) -> int | None:
+    """Each offer is a lender's term and its idle quota."""
+    if not offers or not account.would_borrow(usage):
         return None
-    idle = {lender: holds for lender in _lenders(queue) if (holds := _idle(lender, usage))}
-    if not idle or not queue.shortage(usage, combined(*idle.values())):
-        return None
-    return min(lender.spec.loan_term_seconds or 0 for lender in idle)
+    needed = account.shortage(usage, combined(*(idle for _, idle in offers)))
+    return min(term for term, _ in offers) if needed else None
 
 
 def _lenders(queue: Queue) -> list[Queue]:
@@ -65,10 +80,12 @@ def review(state: State, now: float) -> Steps[None]:
         if queue is None or expiry is None or expiry > now or job.entry.leaving:
             continue
         with supposing([(queue, job.usage, -1)]):
-            term = term_for(queue, job.usage)
+            term, record = term_for(queue, job.usage)
         if term is None:
-            yield SetLoan(job.uid, None, "The job no longer runs on a loan")
+            yield SetLoan(job.uid, None, "The job no longer runs on a loan", record)
         elif all(_wanted(lender).isdisjoint(job.usage) for lender in _lenders(queue)):
-            yield SetLoan(job.uid, now + term, f"The loan is renewed for {term} s, as its lender is idle")
+            yield SetLoan(
+                job.uid, now + term, f"The loan is renewed for {term} s, as its lender is idle", record
+            )
     expiries = (job.loan_expires_at or 0.0 for job in state.borrowers)
     state.loans_due = min((expiry for expiry in expiries if expiry > now), default=math.inf)

@@ -72,6 +72,10 @@ def is_overdue(queue: Queue, job: Job, now: float) -> bool:
     return now >= job.place[0] + queue.spec.reserve_after_seconds
 
 
+def goes_first(state: State, queue: Queue, other: Queue, now: float) -> bool:
+    return _ranks(state, queue, None, now) < _ranks(state, other, None, now)
+
+
 def _ranks(state: State, queue: Queue, older: Policy | None, now: float) -> tuple[float, ...]:
     ranks = []
     for tenant in reversed(queue.path):

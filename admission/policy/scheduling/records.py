@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from admission.policy.scheduling.choice import Try
-from admission.policy.scheduling.quota import Account, Holds, Slot
+from admission.policy.scheduling.quota import Account, Holds, Shortage, Slot
 from admission.policy.scheduling.shapes import Counts
+from kube import quantity
 from kube.api.flavors import ResourceFlavorSpec
 from kube.api.queues import ClusterQueueSpec, FlavorFungibility
 from kube.api.workload import PodSet, Recovery
@@ -69,6 +70,43 @@ class ChoiceRecord(Record, tag="Choice"):
     answers: list[tuple[Try, Counts | None]]
 
 
+class OverdraftRecord(Record, tag="Overdraft"):
+    """A running job against a lowered quota, with the victims before it taken off."""
+
+    slots: list[Slot]
+    path: list[Ledger]
+    listed: bool
+    """Whether the ClusterQueue still lists that flavor and resource."""
+
+
+class GrowthRecord(Record, tag="Growth"):
+    """An elastic job against the quota that would be free without it."""
+
+    slots: list[Slot]
+    path: list[Ledger]
+    per_pod: list[list[int]]
+    running: Counts
+    counts: Counts
+    steps: Counts
+    may_borrow: bool
+
+
+class Lender(Struct, rename="camel"):
+    name: str
+    term: int
+    idle: list[list[int]]
+    """By account of the borrower's path and by slot, what its unused quota would take if it were used."""
+
+
+class LoanRecord(Record, tag="Loan"):
+    """What a job uses against the quota that is free of any term."""
+
+    slots: list[Slot]
+    path: list[Ledger]
+    usage: list[int]
+    lenders: list[Lender]
+
+
 def ledgers(account: Account, slots: list[Slot], holds: Holds, if_borrowing: Holds) -> list[Ledger]:
     return [
         Ledger(
@@ -86,6 +124,21 @@ def ledgers(account: Account, slots: list[Slot], holds: Holds, if_borrowing: Hol
 
 def describe(reason: str, message: str) -> str:
     return f"reject ({reason}): {message}"
+
+
+def describe_overdraft(shortage: Shortage | None) -> str:
+    if shortage is None:
+        return "let it run"
+    account, (flavor, resource), excess = shortage
+    return f"evict: {account.name} is {quantity.spell(resource, excess)} {resource} over in {flavor}"
+
+
+def describe_growth(counts: Counts) -> str:
+    return f"ask for nodes to grow to {'+'.join(map(str, counts))} pods"
+
+
+def describe_loan(term: int | None) -> str:
+    return f"lend for {term} s" if term else "no loan is needed"
 
 
 def describe_choice(chosen: Try | None, flavors: list[tuple[str, ...]], any_tried: bool) -> str:

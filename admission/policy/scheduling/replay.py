@@ -6,21 +6,31 @@ import msgspec
 
 from admission.policy.config import Config
 from admission.policy.scheduling.choice import Allowance, Request, Try, choose
+from admission.policy.scheduling.loans import shortest_term
 from admission.policy.scheduling.options import options_for
-from admission.policy.scheduling.quota import Account, Shortage, Slot
+from admission.policy.scheduling.quota import Account, Holds, Shortage, Slot
 from admission.policy.scheduling.records import (
     ChoiceRecord,
+    GrowthRecord,
     Ledger,
+    LoanRecord,
+    OverdraftRecord,
     QuotaRecord,
     TermsRecord,
     describe,
     describe_choice,
+    describe_growth,
+    describe_loan,
+    describe_overdraft,
 )
+from admission.policy.scheduling.revocation import overdraft_of
 from admission.policy.scheduling.shapes import Shape
 from admission.policy.scheduling.vetting import exceeds, refuse
 from kube import quantity
 from kube.api.flavors import ResourceFlavor
 from kube.api.meta import ObjectMeta, decode_scalar, encode_scalar
+
+AnyRecord = TermsRecord | QuotaRecord | ChoiceRecord | OverdraftRecord | GrowthRecord | LoanRecord
 
 
 class Replay(msgspec.Struct, frozen=True):
@@ -36,11 +46,21 @@ class Replay(msgspec.Struct, frozen=True):
 def replay(inputs: Any) -> Replay:
     """Raises ValueError if `inputs` is not a record of the scheduler's."""
     raw = msgspec.to_builtins(inputs, enc_hook=encode_scalar)
-    record = msgspec.convert(raw, TermsRecord | QuotaRecord | ChoiceRecord, dec_hook=decode_scalar)
+    record: AnyRecord = msgspec.convert(raw, AnyRecord, dec_hook=decode_scalar)
     try:
-        if isinstance(record, TermsRecord):
-            return _terms(record)
-        return _quota(record) if isinstance(record, QuotaRecord) else _choice(record)
+        match record:
+            case TermsRecord():
+                return _terms(record)
+            case QuotaRecord():
+                return _quota(record)
+            case ChoiceRecord():
+                return _choice(record)
+            case OverdraftRecord():
+                return _overdraft(record)
+            case GrowthRecord():
+                return _growth(record)
+            case LoanRecord():
+                return _loan(record)
     except LookupError as error:
         raise ValueError(f"the recorded inputs are incomplete: {error}") from error
 
@@ -82,6 +102,34 @@ def _choice(record: ChoiceRecord) -> Replay:
         for each in asked
     ]
     return Replay(record.decided, replayed, tuple(steps))
+
+
+def _overdraft(record: OverdraftRecord) -> Replay:
+    account, slot = _allowance(record.slots, record.path, True).account, record.slots[0]
+    if record.listed:
+        account.total.setdefault(slot, 0)
+    return Replay(record.decided, describe_overdraft(overdraft_of(account, slot)))
+
+
+def _growth(record: GrowthRecord) -> Replay:
+    allowance = _allowance(record.slots, record.path, record.may_borrow)
+    per_pod = [_usage(record.slots, pod) for pod in record.per_pod]
+    wanted = allowance.largest(per_pod, record.running, record.counts, record.steps)
+    return Replay(record.decided, describe_growth(wanted))
+
+
+def _loan(record: LoanRecord) -> Replay:
+    account = _allowance(record.slots, record.path, True).account
+    offers: list[tuple[int, Holds]] = []
+    for lender in record.lenders:
+        idle = {
+            (step, slot): amount
+            for step, amounts in zip(account.path, lender.idle, strict=True)
+            for slot, amount in _usage(record.slots, amounts).items()
+        }
+        offers.append((lender.term, idle))
+    term = shortest_term(account, _usage(record.slots, record.usage), offers)
+    return Replay(record.decided, describe_loan(term))
 
 
 def _usage(slots: list[Slot], amounts: list[int]) -> dict[Slot, int]:

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 
 from admission.policy.scheduling import victims
 from admission.policy.scheduling.jobs import Job
-from admission.policy.scheduling.quota import Shortage, Slot, supposing
+from admission.policy.scheduling.quota import Account, Shortage, Slot, supposing
+from admission.policy.scheduling.records import OverdraftRecord, describe_overdraft, ledgers
 from admission.policy.scheduling.restrictions import Restrictions
 from admission.policy.scheduling.state import State, Steps
 from admission.policy.scheduling.tenants import Queue, Tenant
@@ -27,7 +28,7 @@ def objection(state: State, job: Job, now: float) -> str | None:
             f"LocalQueue {workload.spec.queue_name} no longer leads to the ClusterQueue that gave the quota"
         )
     for slot in job.usage:
-        if shortage := _overdraft(queue, slot):
+        if shortage := overdraft_of(queue, slot):
             return _lowered(shortage)
     plan = job.entry.plan
     if plan and job.entry.facts.running_attempt is None:
@@ -44,7 +45,7 @@ def avoided_nodes(state: State, job: Job, now: float) -> dict[str, tuple[str, ..
     return restrictions.avoid
 
 
-def _overdraft(queue: Queue, slot: Slot) -> Shortage | None:
+def overdraft_of(queue: Account, slot: Slot) -> Shortage | None:
     """A limit that is exceeded, where this queue is among those that use more than their own."""
     if slot not in queue.total:
         return Shortage(queue, slot, queue.used[slot]) if queue.used.get(slot) else None
@@ -77,10 +78,10 @@ def review(state: State, now: float) -> Steps[None]:
 
 def _evictions(state: State, root: Tenant, now: float) -> list[Eviction]:
     def overdraft(job: Job, queue: Queue) -> Shortage | None:
-        return next(filter(None, (_overdraft(queue, slot) for slot in job.usage)), None)
+        return next(filter(None, (overdraft_of(queue, slot) for slot in job.usage)), None)
 
     running = [(job, queue) for queue in root.queues for job in queue.running]
-    chosen: list[tuple[Job, Queue, Shortage]] = []
+    chosen: list[tuple[Job, Queue, Eviction]] = []
     with ExitStack() as gone:
         gone.enter_context(supposing([(queue, job.usage, -1) for job, queue in running if _excused(job)]))
         suspects = [(job, queue) for job, queue in running if not job.entry.leaving and overdraft(job, queue)]
@@ -93,18 +94,25 @@ def _evictions(state: State, root: Tenant, now: float) -> list[Eviction]:
                 continue
             if shortage := overdraft(job, queue):
                 if _within_budgets(job, disrupted):
-                    chosen.append((job, queue, shortage))
+                    chosen.append((job, queue, _eviction(job, queue, shortage)))
                     gone.enter_context(supposing([(queue, job.usage, -1)]))
                 else:
                     state.excess_due = now + RETRY_SECONDS
         # A large victim may have made smaller, earlier ones needless.
-        for job, queue, shortage in reversed(chosen.copy()):
+        for job, queue, eviction in reversed(chosen.copy()):
             with supposing([(queue, job.usage, 1)]):
                 needed = overdraft(job, queue)
             if not needed:
-                chosen.remove((job, queue, shortage))
+                chosen.remove((job, queue, eviction))
                 gone.enter_context(supposing([(queue, job.usage, 1)]))
-    return [Eviction(job.uid, REASON, _lowered(shortage)) for job, _, shortage in chosen]
+    return [eviction for *_, eviction in chosen]
+
+
+def _eviction(job: Job, queue: Queue, shortage: Shortage) -> Eviction:
+    slots = [shortage.slot]
+    listed = shortage.slot in queue.total
+    record = OverdraftRecord(describe_overdraft(shortage), slots, ledgers(queue, slots, {}, {}), listed)
+    return Eviction(job.uid, REASON, _lowered(shortage), inputs=record)
 
 
 def _excused(job: Job) -> bool:

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from admission.policy.entry import Entry
+from admission.policy.pod_sets import pod_sets_of
 from kube import quantity
 from kube.api.workload import PodSet
 from placement.constraints import Constraints
@@ -58,18 +59,19 @@ class Shapes:
 
     def of(self, entry: Entry) -> Shape:
         spec, namespace = entry.workload.spec, entry.workload.metadata.namespace
+        pod_sets = pod_sets_of(entry.workload)
         roles = [
             (
                 (each.name, each.count, each.min_count, each.stage, each.topology_request),
                 sorted(quantity.amounts(each.requests).items()),
                 _essence(each.constraints, namespace),
             )
-            for each in spec.pod_sets
+            for each in pod_sets
         ]
         key = msgspec.json.encode((roles, spec.topology_request, entry.refused_nodes))
         shape = self._known.get(key)
         if shape is None:
-            shape = self._known[key] = Shape(spec.pod_sets)
+            shape = self._known[key] = Shape(pod_sets)
         return shape
 
 

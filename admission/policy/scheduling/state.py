@@ -9,6 +9,7 @@ from typing import TypeVar
 from admission.policy.config import Config
 from admission.policy.entry import Charge, Entry
 from admission.policy.limits import recovery_of, run_limit
+from admission.policy.pod_sets import pod_sets_of
 from admission.policy.scheduling.jobs import Job
 from admission.policy.scheduling.misses import Misses
 from admission.policy.scheduling.options import usage_of
@@ -107,7 +108,7 @@ class State:
 
     def _job(self, entry: Entry) -> Job:
         spec = entry.workload.spec
-        source = (spec.pod_sets, spec.topology_request, entry.refused_nodes)
+        source = (pod_sets_of(entry.workload), spec.topology_request, entry.refused_nodes)
         job = self.jobs.get(entry.uid)
         if job is None:
             job = self.jobs[entry.uid] = Job(entry, self._shapes.of(entry), next(self._serials))
@@ -222,6 +223,8 @@ class State:
         else:
             del queue.running[job]
         resources = by_resource(job.usage)
+        for name, amount in resources.items():
+            queue.commons.held[name] += sign * amount
         for tenant in queue.path:
             tenant.memory.add(resources, sign, now)
         if job.job_class:

@@ -31,6 +31,19 @@ def weighted(share: float, weight: float) -> float:
     return share / weight if weight else math.inf if share else 0.0
 
 
+class Commons:
+    """The roots of all trees together. Their quotas may add up to more than the nodes that they share."""
+
+    def __init__(self) -> None:
+        self.held: Counter[str] = Counter()
+        self.busy_weight = 0.0
+
+    def share(self, weight: float, resource: str) -> float:
+        """A busy root's weighted part of what is in use. Alone, it is bounded only by its quota."""
+        alone = self.busy_weight < weight + 1e-9
+        return math.inf if alone else self.held[resource] * weight / self.busy_weight
+
+
 class Tenant(Account):
     """A Cohort or a ClusterQueue."""
 
@@ -53,6 +66,8 @@ class Tenant(Account):
         self.whole: Resources = {}
         """What its share is a part of: its cohort's quota, or for a root the cluster's."""
         self.problem: Obstacle | None = None
+        self.commons = Commons()
+        """The Tree gives all its tenants the same one."""
         self._jobs = 0
         self._busy_weight = 0.0
         self._busy_own: Counter[str] = Counter()
@@ -72,7 +87,11 @@ class Tenant(Account):
         for tenant in self.path:
             was_busy = tenant._jobs > 0
             tenant._jobs += change
-            if tenant.parent and was_busy != (tenant._jobs > 0):
+            if was_busy == (tenant._jobs > 0):
+                continue
+            if tenant.parent is None:
+                tenant.commons.busy_weight += change * tenant.weight
+            else:
                 tenant.parent._busy_weight += change * tenant.weight
                 for resource, amount in tenant.own.items():
                     tenant.parent._busy_own[resource] += change * amount

@@ -6,7 +6,7 @@ from admission.policy.config import Config
 from admission.policy.facts import Obstacle
 from admission.policy.scheduling.memory import Memory
 from admission.policy.scheduling.quota import by_resource
-from admission.policy.scheduling.tenants import JobClass, Queue, Tenant
+from admission.policy.scheduling.tenants import Commons, JobClass, Queue, Tenant
 from kube import quantity
 from kube.api.meta import is_true
 from kube.api.queues import (
@@ -39,6 +39,9 @@ class Tree:
             memory = self._memory(LocalQueue, key, local)
             self.classes[key] = JobClass(key, local.spec, weight_of(local.spec.fair_sharing), memory)
         self._add_up()
+        commons = Commons()
+        for tenant in (*self.cohorts.values(), *self.queues.values()):
+            tenant.commons = commons
 
     def _memory(self, kind: type, key: str, source: Cohort | ClusterQueue | LocalQueue | None) -> Memory:
         status = source.status.fair_sharing if source else None

@@ -125,6 +125,7 @@ def test_a_deleted_workload_stops_its_job_which_queues_again(cluster):
             lambda before=before: len(now := cluster.running("train")) == 2 and not now.keys() & before
         )
         assert cluster.workload("train")["metadata"]["uid"] != metadata["uid"]
+    assert {pod["metadata"]["annotations"]["muster.dev/attempt"] for pod in cluster.pods("train")} == {"3"}
 
 
 def test_a_workload_whose_kind_cannot_be_seen_waits_and_is_not_taken_for_abandoned(cluster):

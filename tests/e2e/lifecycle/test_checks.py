@@ -10,7 +10,7 @@ from tests.e2e.lifecycle.support import (
     wait_inactive,
     write_check,
 )
-from tests.harness.builders import job
+from tests.harness.builders import HOST, job
 
 
 def wait_open(cluster, attempt):
@@ -82,3 +82,21 @@ def test_an_early_check_holds_nothing_times_out_and_must_be_renewed(cluster):
     cluster.wait(lambda: "must be renewed" in check_of(cluster, "train")["message"])
     wait_inactive(cluster, "train")
     cluster.wait(lambda: not cluster.pods("train"))
+
+
+def test_a_checks_node_selector_moves_the_plan_and_an_editor_is_named(cluster):
+    nodes = cluster.add_nodes()
+    cluster.add_queue(**add_check(cluster))
+    cluster.create(job("train", queue="main"))
+    wait_open(cluster, 1)
+    (planned,) = cluster.list("Reservation")[0]["spec"]["plan"]["nodes"]["main"]
+    (other,) = set(nodes) - {planned}
+    update = {"name": "main", "nodeSelector": {HOST: other}}
+    write_check(cluster, "train", {"state": "Ready", "podSetUpdates": [update]})
+    assert list(wait_attempt(cluster, "train", 1, 1).values()) == [other]
+
+    name = cluster.workload("train")["metadata"]["name"]
+    cluster.acting_as("operator", "system:masters").patch("Workload", name, {"spec": {"active": False}})
+    cluster.wait(
+        lambda: "operator" in [each.get("actor") for each in cluster.workload("train")["status"]["history"]]
+    )

@@ -90,3 +90,20 @@ def test_a_policy_change_is_listed_and_rolled_back(cluster):
     spec = cluster.get("ClusterQueue", name)["spec"]
     assert (spec["fairSharing"], spec.get("cohortName")) == ({"weight": "1"}, None)
     cluster.stays(lambda: version_with("1")["restores"] == first, 3)
+
+
+def test_defragmentation_moves_one_job_so_that_a_gang_gets_a_rack(cluster):
+    cluster.add_nodes(racks=2, per_rack=2)
+    cluster.add_queue(gpus=32, preemption={"defragmentation": {}})
+    names = [f"small-{index}" for index in range(4)]
+    cluster.create(*(job(name, queue="main", gpus=8, spec={"backoffLimit": 0}) for name in names))
+    one_per_rack = {cluster.domains(cluster.wait_running(1, name).values()).pop(): name for name in names}
+    for name in set(names) - set(one_per_rack.values()):
+        cluster.delete("Job", name)
+    cluster.wait(lambda: len(cluster.list("Reservation")) == 2)
+    cluster.create(job("gang", 2, "main", required=RACK, gpus=8))
+    (rack,) = cluster.domains(cluster.wait_running(2, "gang").values())
+    moved = one_per_rack.pop(rack)
+    ((other_rack, stayer),) = one_per_rack.items()
+    assert cluster.domains(cluster.wait_running(1, moved).values()) == {other_rack}
+    assert [cluster.workload(name)["status"]["attempt"] for name in (moved, stayer)] == [2, 1]
