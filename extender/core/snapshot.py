@@ -7,11 +7,10 @@ from extender.core.ledger import Ledger
 from extender.core.pods import pod_of
 from extender.core.seating import Volumes, no_volumes
 from extender.core.state import Hold
-from kube.api.meta import decode
+from kube.api.meta import decode, object_key
 from kube.api.reservation import Reservation
 from kube.devices.catalog import NO_DEVICES, Catalog
 from kube.devices.records import allocation_of
-from kube.informer import key_of
 from kube.nodes import node_of
 from kube.resources import Json
 
@@ -34,7 +33,14 @@ def ledger_of(
     for raw in pods:
         ledger.observe(pod_of(raw, devices=devices), 0.0)
     room = DeviceRoom(ledger)
-    room.use(devices, {key_of(raw): found for raw in claims if (found := allocation_of(raw))})
+    room.use(
+        devices,
+        {
+            object_key(raw["metadata"]["namespace"], raw["metadata"]["name"]): found
+            for raw in claims
+            if (found := allocation_of(raw))
+        },
+    )
     for name in devices.by_node.keys() & ledger.cluster.nodes.keys():
         ledger.set_node(room.equipped(ledger.cluster.nodes[name]))
     for raw in reservations:
