@@ -4,8 +4,10 @@ import argparse
 import os
 import random
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -32,7 +34,6 @@ def _arguments():
     add("--faults", type=_at_least(1), default=300, help="how many must land (default 300)")
     add("--only", nargs="+", choices=names, default=names, metavar="KIND", help=f"of: {', '.join(names)}")
     add("--lease", type=_at_least(2), default=3, help="in seconds; raise it on a busy machine (default 3)")
-    add("--stop-after", type=_at_least(1), default=3600, metavar="SECONDS", help="then inject no more")
     add("--takeover", action="store_true", help="instead, time take-overs with the shipped 15 s leases")
     return parser.parse_args()
 
@@ -48,8 +49,10 @@ def _drill(folder, arguments):
         word = "landed" if injection.counted else "missed"
         print(f"{time.time() - began:6.0f} s  {word}  {injection.kind.name}", file=sys.stderr, flush=True)
 
+    stopped = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopped.set())
     with rig(folder, arguments.lease) as started:
-        outcome = drill.run(started, programme, arguments.seed, tell, arguments.stop_after)
+        outcome = drill.run(started, programme, arguments.seed, tell, stopped.is_set)
     print(f"Seed {arguments.seed}, leases of {arguments.lease} s: {report.describe(outcome)}")
     return outcome.passed
 

@@ -41,6 +41,7 @@ class Progress:
         self.starts = {}
         self.finished_at = {}
         self.preempted = set()
+        self.queued_job_whole_at = 0.0
         self.stepped_at = 0.0
         """When a Reservation was last made or committed, or a member bound."""
         self._watcher, self._read = watcher, 0
@@ -94,5 +95,7 @@ class Progress:
             self._tally(start, change.at)
 
     def _tally(self, start, at):
-        if start.nodes and len(start.bound) >= len(start.nodes):
-            start.whole_at = start.whole_at or at
+        if start.nodes and len(start.bound) >= len(start.nodes) and not start.whole_at:
+            start.whole_at = at
+            if start.queued:
+                self.queued_job_whole_at = at

@@ -37,7 +37,7 @@ def duplicate_callback(injection):
     def fault(service, question, uid):
         injection.stage.happens(injection.land, 2)
         service.approved.add((uid, question["attempt"]))
-        return "Duplicate" in [send(question, READY) for _ in range(3)]
+        return injection.stage.happens(lambda: send(question, READY) == "Duplicate", 3)
 
     return _with_a_question(injection, fault)
 
@@ -65,8 +65,8 @@ def reclaim_quota(injection):
     injection.strike()
     before = len(stage.progress.preempted)
     name = stage.stream.submit("owner", QUOTAS["owner"] // 8, 8, runtime=0.2)
-    stage.wait(
-        lambda: name in stage.progress.finished_at or len(stage.progress.preempted) > before, "a reclaim"
+    stage.happens(
+        lambda: name in stage.progress.finished_at or len(stage.progress.preempted) > before, _CHANCE_SECONDS
     )
     return len(stage.progress.preempted) > before
 
