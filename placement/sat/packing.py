@@ -14,6 +14,7 @@ from placement.layout import lay_out
 from placement.objective import score, spans
 from placement.problem import Assignment, Problem, Solution
 from placement.sat.members import Members
+from placement.sat.misses import Misses
 from placement.sat.pools import Kinds, Pool, singles
 from placement.sat.rules import add_rules, cells
 from placement.sat.solver import Expr, Tier, forbid, minimise, total
@@ -34,11 +35,17 @@ def pack(problem: Problem, rows: Ints, at_least: int, effort: Effort, patience: 
     """Place `at_least` members or more. `patience` is the part of the budget to spend on finding any way."""
     if not effort.afford(min(len(rows), _SORTING) + 4 * problem.rules):
         return Solution(None, False)
-    pools, depth = _pools(problem, rows)
+    kinds = Kinds(problem, rows)
+    misses = problem.memo.get("misses", lambda: Misses(problem.shape))
+    if misses.rule_out(kinds.census(), at_least, effort):
+        return Solution(None, True)
+    pools, depth = _pools(problem, rows, kinds)
     if not effort.afford(_size(pools) + problem.rules * len(pools) // 4):
         return Solution(None, False)
     found = _Packing(problem, pools, at_least, depth).solve(effort, patience)
     if found.assignment is None:
+        alone = not (problem.neighbours or any(problem.shape.slices) or _splits(problem, rows))
+        misses.note(kinds.census() if found.proved and alone else [], at_least)
         return found
     complete = found.proved and depth == problem.tree.rack
     if not complete or not problem.inventory.accelerators[rows].any():
@@ -55,15 +62,20 @@ def pack(problem: Problem, rows: Ints, at_least: int, effort: Effort, patience: 
     return Solution(found.assignment, better.proved)
 
 
+def _splits(problem: Problem, rows: Ints) -> bool:
+    """Whether the nodes lie in several domains of some required level."""
+    return any(np.ptp(domains.ids[rows]) > 0 for _, domains in problem.shape.required if len(rows))
+
+
 def _size(pools: Sequence[Pool]) -> int:
     return sum(
         len(pool.mixes) + len(pool.caps) if pool.mixes else 2 * sum(map(bool, pool.caps)) for pool in pools
     )
 
 
-def _pools(problem: Problem, rows: Ints) -> tuple[list[Pool], int]:
+def _pools(problem: Problem, rows: Ints, kinds: Kinds) -> tuple[list[Pool], int]:
     """Pools, and the deepest level whose domains they tell apart."""
-    tree, kinds = problem.tree, Kinds(problem, rows)
+    tree = problem.tree
     hard = [*cells(problem, rows), problem.landscape.empty.astype(np.int64)]
     hard += [
         tree.ids[depth] for roles, depth in problem.shape.preferred if len(roles) < len(problem.shape.roles)

@@ -48,8 +48,13 @@ class Kinds:
         free = np.minimum(np.maximum(problem.free[shape.lines][:, rows], 0), shape.demand.T @ caps)
         step = np.maximum(np.gcd.reduce(shape.demand, axis=0), 1)[:, None]
         states, state = _distinct(np.concatenate([caps, free // step * step]))
-        self._mixes, kinds = self._enumerate(states[: len(caps)], states[len(caps) :])
+        self._largest, kinds = self._enumerate(states[: len(caps)], states[len(caps) :])
+        self._mixes = [each.tolist() if len(each) <= _MOST_MIXES else None for each in self._largest]
         self._kind = kinds[state]
+
+    def census(self) -> list[tuple[int, Ints]]:
+        """Each kind's number of nodes and its largest mixes; empty if the mixes are too many to list."""
+        return list(zip(np.bincount(self._kind).tolist(), self._largest, strict=False))
 
     def pools(self, cells: Sequence[Ints]) -> list[Pool]:
         """Nodes of one kind that agree on each of the `cells` arrays."""
@@ -59,19 +64,19 @@ class Kinds:
         ordered = rows[np.argsort(pool, kind="stable")].tolist()
         found = []
         for kind, start, end in zip(keys[0].tolist(), [0, *ends], ends, strict=False):
-            if mixes := self._mixes[kind]:
+            if self._mixes and (mixes := self._mixes[kind]):
                 found.append(Pool(ordered[start:end], list(map(max, zip(*mixes, strict=True))), mixes))
             else:
                 found += singles(self._problem, np.array(ordered[start:end]))
         return found
 
-    def _enumerate(self, caps: Ints, free: Ints) -> tuple[list[list[list[int]] | None], Ints]:
+    def _enumerate(self, caps: Ints, free: Ints) -> tuple[list[Ints], Ints]:
         """Try every count of all roles but the most numerous, which takes what room is left."""
         demand, last = self._problem.shape.demand, int(caps.max(axis=1).argmax())
         sides = (caps.max(axis=1) + 1).tolist()
         sides[last] = 1
         if len(sides) > 24 or prod(sides) * caps.shape[1] > _MOST_CELLS // len(sides):
-            return [None], np.zeros(caps.shape[1], np.int64)
+            return [], np.zeros(caps.shape[1], np.int64)
         grid = np.indices(sides).reshape(len(sides), -1)
         room = np.where((grid[:, None, :] <= caps[:, :, None]).all(axis=0), caps[last][:, None], -1)
         for available, taken, amount in zip(free, demand.T @ grid, demand[last].tolist(), strict=True):
@@ -89,11 +94,11 @@ class Kinds:
         largest = cube >= 0
         for axis in range(len(sides)):
             largest &= np.diff(cube, axis=axis, append=-1) < 0
-        mixes: list[list[list[int]] | None] = []
+        mixes = []
         for table, kept in zip(tables.T, largest.reshape(len(tables), -1).T, strict=True):
             counts = grid[:, kept]
             counts[last] = table[kept]
-            mixes.append(counts.T.tolist() if counts.shape[1] <= _MOST_MIXES else None)
+            mixes.append(counts.T)
         return mixes, kinds
 
 
