@@ -10,17 +10,18 @@ from extender.core.state import NEVER
 
 log = logging.getLogger(__name__)
 
-_CHEAP_SECONDS = 0.002
+_REST_PER_MEMBER = 0.0001
+"""A review looks at every member. Rests that grow with the gang keep its events from costing its square."""
 _REST_FACTOR = 4
-"""A costly review rests this many times as long, so that a large gang's events cost linear time."""
-_LONGEST_REST = 0.25
+_LONGEST_REST_FOR_COST = 0.25
+_SHORTEST_REST = 0.004
 _AFTER_AN_ERROR = 5.0
 
 
 class Agenda:
-    def __init__(self, review: Callable[[GangKey, float], float]) -> None:
+    def __init__(self, review: Callable[[GangKey, float], float], size: Callable[[GangKey], int]) -> None:
         """`review(key, now)` returns when it wants to run again."""
-        self._review = review
+        self._review, self._size = review, size
         self._loop = asyncio.get_running_loop()
         self._marked: dict[GangKey, asyncio.Handle | None] = {}
         self._timers: dict[GangKey, asyncio.TimerHandle] = {}
@@ -58,9 +59,10 @@ class Agenda:
         except Exception:  # One broken gang must not stop the others.
             log.exception("review failed", extra={"gang": f"{key.namespace}/{key.name}"})
             again_at = now + _AFTER_AN_ERROR
-        if (cost := time.thread_time() - began) > _CHEAP_SECONDS:
+        for_cost = min((time.thread_time() - began) * _REST_FACTOR, _LONGEST_REST_FOR_COST)
+        if (rest := max(for_cost, min(self._size(key) * _REST_PER_MEMBER, 1.0))) > _SHORTEST_REST:
             moment = time.monotonic()
             self._rest_until = {other: until for other, until in self._rest_until.items() if until > moment}
-            self._rest_until[key] = moment + min(cost * _REST_FACTOR, _LONGEST_REST)
+            self._rest_until[key] = moment + rest
         if again_at != NEVER:
             self._timers[key] = self._loop.call_later(min(again_at - now, 3600) + 0.002, self.mark, key)

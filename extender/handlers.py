@@ -94,7 +94,7 @@ HANDLERS: dict[str, Callable[[Term, bytes], Awaitable[object]]] = {
 def _reading_pod() -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, AttributeError, LookupError) as error:
+    except wire.UNREADABLE as error:
         raise wire.Malformed(f"Pod: unreadable: {error!r}") from None
 
 

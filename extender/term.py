@@ -29,8 +29,11 @@ class Term:
     def __init__(self, client: Client, leadership: Leadership, settings: ExtenderSettings) -> None:
         self.settings, self._client = settings, client
         self._tasks = asyncio.TaskGroup()
-        self._agenda = Agenda(lambda key, now: self._keeper.review(key, now))
-        self.ledger = ledger = Ledger(self._agenda.mark)
+        self._agenda = Agenda(
+            lambda key, now: self._keeper.review(key, now), lambda key: self.ledger.size(key)
+        )
+        self.ledger: Ledger = Ledger(self._agenda.mark)
+        ledger = self.ledger
         ledger.loading = True
         self.binder = Binder(client, leadership, ledger, self.spawn)
         self.watches = Watches(client, ledger, settings, self.binder.recheck)

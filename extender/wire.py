@@ -10,10 +10,13 @@ from extender.core.limits import MAX_NESTING
 from extender.core.verbs import Filtered
 from kube.api.meta import Name
 from kube.resources import Json
+from placement.constraints import Labels
 from placement.protocol import Question
 
 T = TypeVar("T")
 Uid = Annotated[str, Meta(min_length=1, max_length=128)]
+UNREADABLE = ValueError, TypeError, AttributeError, LookupError
+"""What reading a pod raises if it has a value of the wrong kind."""
 
 
 class Malformed(Exception):
@@ -27,9 +30,56 @@ class _Identity(Struct, rename="camel"):
     resource_version: str = ""
 
 
+class _Metadata(_Identity):
+    labels: Labels | None = None
+    annotations: Labels | None = None
+
+
+class _Port(Struct, rename="camel"):
+    host_port: int | None = None
+    container_port: int | None = None
+    protocol: str | None = None
+    host_ip: str | None = msgspec.field(name="hostIP", default=None)
+
+
+class _Container(Struct):
+    ports: list[_Port] | None = None
+
+
+class _Claim(Struct, rename="camel"):
+    claim_name: str
+
+
+class _Volume(Struct, rename="camel"):
+    persistent_volume_claim: _Claim | None = None
+
+
+class _SchedulingGroup(Struct, rename="camel"):
+    pod_group_name: str | None = None
+
+
+class _Spec(Struct, rename="camel"):
+    """The fields that reach the ledger as they are. Reading the others checks them."""
+
+    node_selector: Labels | None = None
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+    volumes: list[_Volume] | None = None
+    scheduling_group: _SchedulingGroup | None = None
+
+
+class _Condition(Struct):
+    message: str = ""
+
+
+class _Status(Struct):
+    conditions: list[_Condition] | None = None
+
+
 class _PodHead(Struct):
-    metadata: _Identity
-    spec: Json
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status | None = None
 
 
 class _NodeName(Struct):

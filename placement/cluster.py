@@ -48,7 +48,12 @@ class Cluster:
             del self._nodes_for_writing()[name]
 
     def set_namespace(self, name: str, labels: Labels) -> None:
-        self._namespaces.shard_for_writing(name)[name] = labels
+        """No labels forget the namespace."""
+        shard = self._namespaces.shard_for_writing(name)
+        if labels:
+            shard[name] = labels
+        else:
+            shard.pop(name, None)
         self._memo = None
 
     def namespace_labels(self, name: str) -> Labels:

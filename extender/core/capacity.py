@@ -68,10 +68,15 @@ class Capacity:
     def _judge(self, node: str) -> None:
         if node in self.contested:
             seats = self.seats_on[node]
+            verdicts: dict[tuple[Hold, str, int], str] = {}
             for seat in seats:
-                if seat.standing and seat.obstacle != (found := obstacle(self.cluster, seat, seats)):
-                    seat.obstacle = found
-                    self.changed(seat.hold.key)
+                if seat.standing:
+                    alike = seat.hold, seat.role.name, seat.slice
+                    if alike not in verdicts:
+                        verdicts[alike] = obstacle(self.cluster, seat, seats)
+                    if seat.obstacle != verdicts[alike]:
+                        seat.obstacle = verdicts[alike]
+                        self.changed(seat.hold.key)
 
     def _judge_all(self, nodes: Iterable[str]) -> None:
         for node in set(nodes):

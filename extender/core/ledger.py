@@ -35,6 +35,11 @@ class Ledger(Capacity):
             self.crews[key] = Crew(key)
         return self.crews[key]
 
+    def size(self, key: GangKey) -> int:
+        """A gang's pods or its seats, whichever are more."""
+        crew = self.crews.get(key)
+        return max(len(crew.members), crew.hold.size if crew.hold else 0) if crew else 0
+
     # Nodes
 
     def set_node(self, node: Node) -> None:

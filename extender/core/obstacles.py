@@ -37,12 +37,12 @@ def departed_label(seat: Seat, labels: Labels) -> str:
     plan, role = seat.hold.plan, seat.role
     domains = [plan.domain, plan.role_domains.get(role.name, {})]
     if role.topology.slices:
-        index = seat.rank // role.topology.slices[-1].size
-        domains += plan.slice_domains.get(role.name, ())[index : index + 1]
-    missing = (
-        f"{key}={value}" for each in domains for key, value in each.items() if labels.get(key) != value
-    )
-    return next(missing, "")
+        domains += plan.slice_domains.get(role.name, ())[seat.slice : seat.slice + 1]
+    for domain in domains:
+        for key, value in domain.items():
+            if labels.get(key) != value:
+                return f"{key}={value}"
+    return ""
 
 
 def with_slot(requests: Resources) -> Resources:

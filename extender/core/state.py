@@ -75,6 +75,12 @@ class Seat:
     def vacant(self) -> bool:
         return self.member is None or not self.member.node
 
+    @property
+    def slice(self) -> int:
+        """The number of its narrowest slice; 0 in a role that has none."""
+        slices = self.role.topology.slices
+        return self.rank // slices[-1].size if slices else 0
+
     def marks(self) -> Labels:
         """Annotations for a PodGroup's pod, which land with its Binding and tell a later leader its seat."""
         ref = self.hold.ref

@@ -2,23 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
-from extender.core import limits, repair, reshaping, seating
+from extender.core import limits, repair, reshaping
 from extender.core.actions import Delete, Nudge, Place, Release, Report, Review
 from extender.core.ledger import Ledger
 from extender.core.pods import Pod
 from extender.core.state import Crew, Hold, Member
-from extender.groups import plain, roles
+from extender.groups import plain, roles, sizing
 from extender.groups.tracker import WAITING_FOR_MEMBERS, Tracker, is_rollback
 from extender.settings import ExtenderSettings
 from kube.nodes import OUT_OF_SERVICE_TAINT
 from placement.outcome import NoFit, Outcome, Placed
 from placement.protocol import GangRef
 
-_SETTLE_SECONDS = 0.1
-"""Pods come in bursts. Planning after the burst picks a domain with room for the further members too."""
 _ORPHAN_SECONDS = 5.0
 _LONGEST_REST = 300.0
 
@@ -84,7 +83,7 @@ def _plan(ledger: Ledger, crew: Crew, tracker: Tracker, hierarchies: Hierarchies
     if group.wants.problem:
         tracker.waiting, tracker.failure = ("InvalidSpec", group.wants.problem), None
         return
-    waiting, obstruction = _countable(ledger, crew)
+    waiting, obstruction = sizing.countable(ledger, crew)
     running = [member.pod for member in crew.members.values() if member.node and not member.pod.terminating]
     review.wants_room = bool(obstruction)  # A change to storage is an opening too.
     needed = max(1, group.wants.min_count - _succeeded_siblings(crew, waiting))
@@ -94,7 +93,7 @@ def _plan(ledger: Ledger, crew: Crew, tracker: Tracker, hierarchies: Hierarchies
         return
     if tracker.refused and review.due(tracker.refused_until):
         tracker.refused = set()
-    if not review.due(max(tracker.rest_until, crew.joined_at + _SETTLE_SECONDS)):
+    if not review.due(max(tracker.rest_until, crew.joined_at + sizing.SETTLE_SECONDS)):
         return
     question = ledger.openings, crew.roster, group.wants, len(tracker.refused)
     if not repair.should_search(crew.search, question, review):
@@ -108,17 +107,6 @@ def _plan(ledger: Ledger, crew: Crew, tracker: Tracker, hierarchies: Hierarchies
     plan = roles.running_plan(group, gang, pods, ledger.cluster.nodes, ledger.volumes) if running else None
     priority = max((pod.pending.priority for pod in waiting if pod.pending), default=0)
     review.actions.append(Place(group, gang, priority, plan))
-
-
-def _countable(ledger: Ledger, crew: Crew) -> tuple[list[Pod], str]:
-    """The waiting pods that can be planned, and what is wrong with the first that cannot."""
-    pods, note = [], ""
-    for member in crew.unseated.values():
-        if cause := roles.obstruction(member.pod, ledger.volumes):
-            note = note or f"; pod {member.pod.name} is not counted: {cause}"
-        else:
-            pods.append(member.pod)
-    return pods, note
 
 
 def _succeeded_siblings(crew: Crew, waiting: list[Pod]) -> int:
@@ -165,7 +153,7 @@ def planned(
     hold = Hold(group.key, ref, request.gang, outcome.plan, group.wants.stickiness, committed=True)
     hold.refused, hold.refused_until = set(tracker.refused), tracker.refused_until
     hold.revise(before_binding=True)
-    tracker.failure, tracker.deleted = None, set()
+    tracker.failure, tracker.deleted, tracker.planned_minimum = None, set(), group.wants.min_count
     tracker.waiting = WAITING_FOR_MEMBERS, ""
     ledger.add_hold(hold)
     return hold
@@ -227,52 +215,13 @@ def _is_written_off(ledger: Ledger, member: Member) -> bool:
 def _keep(
     ledger: Ledger, crew: Crew, hold: Hold, tracker: Tracker, settings: ExtenderSettings, review: Review
 ) -> None:
-    live = sum(bool(member.node or member.waiting) for member in crew.members.values())
+    live = (member for member in crew.members.values() if member.waiting or member.node)
     sent = hold.started or any(member.assumed for member in crew.members.values())
-    if not live or (not sent and live < hold.gang.min_count):
+    raised = tracker.group.wants.min_count > tracker.planned_minimum
+    needed = 1 if sent else max(1, hold.gang.min_count)
+    if len(list(islice(live, needed))) < needed or (raised and not sent):
         _release(hold, review)
         return
     if hold.was_whole:
         tracker.failures = 0
-    if finished := [seat for seat in hold.each_seat() if seat.finished]:
-        reshaping.drop_seats(ledger, hold, finished, credit=len(finished))
-    ledger.fill(crew)
-    _drop_spares(ledger, hold, settings, review)
-    if crew.unseated and not any(seat.obstacle for seat in hold.each_seat()):
-        _grow(ledger, crew, hold, review)
-
-
-def _drop_spares(ledger: Ledger, hold: Hold, settings: ExtenderSettings, review: Review) -> None:
-    """A place beyond the minimum is kept for a replacement only in a required domain, and not for ever."""
-    spare = repair.spare_seats(hold, [seat for seats in hold.empty.values() for seat in seats.values()])
-    if not spare:
-        hold.spare_since = None
-        return
-    hold.spare_since = review.now if hold.spare_since is None else hold.spare_since
-    sticky = bool(hold.plan.domain or hold.plan.role_domains)
-    if review.due(hold.spare_since + repair.replacement_timeout(hold, settings) * sticky):
-        reshaping.drop_seats(ledger, hold, spare)
-
-
-def _grow(ledger: Ledger, crew: Crew, hold: Hold, review: Review) -> None:
-    pods, obstruction = _countable(ledger, crew)
-    review.wants_room = review.wants_room or bool(obstruction)
-    # A pod whose predecessor is still terminating takes that one's place.
-    leaving = Counter(
-        seat.role.name for seat in hold.each_seat() if seat.member and seat.member.pod.terminating
-    )
-    newcomers = []
-    for pod in pods:
-        if role := next((role for role in seating.roles_for(hold, pod) if leaving[role.name]), None):
-            leaving[role.name] -= 1
-        else:
-            newcomers.append(pod)
-    if not newcomers or crew.search.running or not review.due(crew.joined_at + _SETTLE_SECONDS):
-        return
-    # These pods fit none of the empty seats, which a gang that lacks members therefore keeps in vain.
-    empty = [seat for seats in hold.empty.values() for seat in seats.values()]
-    if empty and hold.size - len(empty) < hold.gang.min_count <= hold.size - len(empty) + len(newcomers):
-        reshaping.drop_seats(ledger, hold, empty)
-    gang = roles.with_newcomers(hold, newcomers, ledger.volumes)
-    if not limits.excess(gang) and repair.should_search(crew.search, (ledger.openings, crew.roster), review):
-        review.actions.append(reshaping.growth(hold, gang))
+    sizing.resize(ledger, crew, hold, settings, review)

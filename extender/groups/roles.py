@@ -1,5 +1,6 @@
 """Infers a PodGroup's gang from its pods: those that placement cannot tell apart form one role."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import count
 
@@ -77,13 +78,14 @@ def roles_of(
 def running_plan(
     group: Group, gang: Gang, pods: Collection[Pod], nodes: Mapping[str, Node], volumes: Volumes
 ) -> Plan:
-    """Where the bound ones among a gang's pods are, with the required domain of the first."""
+    """Where the bound ones among a gang's pods are, with the required domain that holds the most."""
     kinds = roles_of(pods, volumes, by_name=bool(group.wants.role_floors))
     placed = {role.name: tuple(pod.node for pod in alike) for role, alike in kinds if alike[0].node}
     labelled = [nodes[name].labels for names in placed.values() for name in names if name in nodes]
     key = gang.topology.required
-    domains = (domain_of(labels, path_to(key, gang.levels)) for labels in labelled if key in labels)
-    return Plan(placed, next(domains, {}))
+    path = path_to(key, gang.levels)
+    domains = Counter(tuple(domain_of(labels, path).items()) for labels in labelled if key in labels)
+    return Plan(placed, dict(max(domains, key=domains.__getitem__, default=())))
 
 
 def with_newcomers(hold: Hold, pods: Iterable[Pod], volumes: Volumes) -> Gang:

@@ -6,7 +6,9 @@ from extender.core.actions import Publish, Review
 from extender.core.state import Crew, Hold
 from extender.groups.dialects import Group, Standing
 from kube import keys
+from kube.api.podgroup import MAX_MEMBERS
 from placement.topology import describe
+from placement.wording import some
 
 WAITING_FOR_MEMBERS = "WaitingForMembers"
 
@@ -22,6 +24,8 @@ class Tracker:
     published: Standing
     generation: int = 0
     """The last one that started."""
+    planned_minimum: int = MAX_MEMBERS
+    """The minCount that the hold was planned for, if this leader planned it."""
     waiting: tuple[str, str] = (WAITING_FOR_MEMBERS, "")
     """Reason and message, while it has no hold."""
     failure: tuple[str, str] | None = None
@@ -65,7 +69,12 @@ def _of_hold(hold: Hold, crew: Crew) -> tuple[str, str, str]:
         return "Pending", "Reserved", f"nodes are reserved in {where}; the members are on their way to them"
     if hold.short_since is None:
         further = "; further members wait for room there" if crew.unseated and not crew.search.running else ""
-        return "Scheduled", "Scheduled", f"the gang is bound in {where}{further}"
+        outside = (
+            f", but for its members on {some(sorted(hold.strays)[:3], len(hold.strays))}"
+            if hold.strays
+            else ""
+        )
+        return "Scheduled", "Scheduled", f"the gang is bound in {where}{outside}{further}"
     if status.phase == "Repairing":
         return "Repairing", status.reason, status.message
     if crew.unseated and not crew.search.running:

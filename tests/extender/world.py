@@ -2,6 +2,8 @@
 
 import itertools
 
+from msgspec.structs import replace
+
 from extender.core import actions, holding, repair, solving, verbs
 from extender.core.ledger import Ledger
 from extender.core.pods import GangKey, pod_of
@@ -37,11 +39,15 @@ class World:
         labels = {RACK: name.split("-")[0], **dict(labels)}
         self.ledger.set_node(node_of(builders.node(name, labels=labels, **options)))
 
-    def add_group(self, name, min_count, required=RACK, **annotations):
+    def add_group(self, name, min_count, required=RACK, uid="uid", **annotations):
         notes = {f"muster.dev/{key.replace('_', '-')}": str(value) for key, value in annotations.items()}
         raw = builders.pod_group(name, min_count, required, notes)
-        raw["metadata"] |= {"namespace": "ns", "uid": f"uid-{name}"}
+        raw["metadata"] |= {"namespace": "ns", "uid": f"{uid}-{name}"}
         self.trackers[key(name)] = Tracker.of(group_of(raw))
+
+    def edit_group(self, name, **wants):
+        tracker = self.trackers[key(name)]
+        tracker.group = replace(tracker.group, wants=replace(tracker.group.wants, **wants))
 
     def add_pod(self, name, group=None, controller=None, **options):
         raw = self.pods[name] = builders.pod(name, group, **{"gpus": 8, **options})
