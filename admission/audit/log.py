@@ -11,6 +11,8 @@ from admission.policy.effects import Decision
 from kube.api.meta import encode_scalar
 
 CURRENT = "audit.jsonl"
+FORMAT = 1
+"""Rises only with a change that an older reader would misread. Every older format stays readable."""
 
 _log = logging.getLogger(__name__)
 _encoder = msgspec.json.Encoder(enc_hook=encode_scalar)
@@ -43,7 +45,7 @@ class AuditLog:
         self.dropped = 0
 
     def append(self, decision: Decision) -> None:
-        line = _encoder.encode(decision) + b"\n"
+        line = b'{"format":%d,%b\n' % (FORMAT, _encoder.encode(decision)[1:])
         try:
             if self._size and self._size + len(line) > self._file_bytes:
                 self._rotate()

@@ -9,14 +9,19 @@ from pathlib import Path
 
 import msgspec
 
-from admission.audit.log import CURRENT, rotated_files
+from admission.audit.log import CURRENT, FORMAT, rotated_files
 from admission.policy.effects import Decision
 from kube.api.workload import Workload, owner_of
 
 _LAST_TIME = 253_402_300_799
 """The end of the year 9999, past which no date can be printed."""
 
-_decoder = msgspec.json.Decoder(Decision)
+
+class _Header(msgspec.Struct):
+    format: int = 1
+
+
+_decoder, _header = msgspec.json.Decoder(Decision), msgspec.json.Decoder(_Header)
 
 
 class LogError(ValueError):
@@ -59,9 +64,16 @@ def _decisions(path: Path, lines: Iterable[str], warn: Callable[[str], None]) ->
         if not (text := line.lstrip("\ufeff").strip()):
             continue
         try:
+            if (written_in := _header.decode(text).format) > FORMAT:
+                raise LogError(
+                    f"{path}, line {number}: it is in format {written_in}, and this release reads up to"
+                    f" format {FORMAT}. Use a newer muster"
+                )
             decision = _decoder.decode(text)
             if not 0 <= decision.time <= _LAST_TIME:
                 raise ValueError(f"{decision.time} is not a time")
+        except LogError:
+            raise
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
             held_back.append(f"{path}, line {number}: not a decision: {cause}")

@@ -72,7 +72,24 @@ class ResourceGroup(Part):
     )
 
 
-ResourceGroups = Annotated[list[ResourceGroup], Meta(max_length=16)]
+_GROUP_RULES = [
+    {
+        "rule": "self.all(g, self.exists_one(h, sets.intersects(g.coveredResources, h.coveredResources)))",
+        "message": "a resource may be in only one resource group",
+    },
+    {
+        "rule": "self.all(g, self.exists_one(h,"
+        " sets.intersects(g.flavors.map(f, f.name), h.flavors.map(f, f.name))))",
+        "message": "a flavor may be in only one resource group",
+    },
+    {
+        "rule": "self.all(g, g.flavors.all(f, f.resources.all(r, r.name in g.coveredResources)))",
+        "message": "each flavor must list exactly the coveredResources",
+    },
+]
+ResourceGroups = Annotated[
+    list[ResourceGroup], Meta(max_length=16, extra_json_schema={"x-kubernetes-validations": _GROUP_RULES})
+]
 
 
 class FairSharing(Part):

@@ -137,6 +137,16 @@ spec:
                   - rule: self.flavors.all(f, size(f.resources) == size(self.coveredResources))
                     message: each flavor must list exactly the coveredResources
                 maxItems: 16
+                x-kubernetes-validations:
+                - rule: self.all(g, self.exists_one(h, sets.intersects(g.coveredResources,
+                    h.coveredResources)))
+                  message: a resource may be in only one resource group
+                - rule: self.all(g, self.exists_one(h, sets.intersects(g.flavors.map(f,
+                    f.name), h.flavors.map(f, f.name))))
+                  message: a flavor may be in only one resource group
+                - rule: self.all(g, g.flavors.all(f, f.resources.all(r, r.name in
+                    g.coveredResources)))
+                  message: each flavor must list exactly the coveredResources
               cohortName:
                 type: string
                 maxLength: 253

@@ -29,8 +29,8 @@ def set_claim(books: Books, job: Job, verdict: SetClaim, now: float) -> None:
 def evict(books: Books, verdict: Evict, now: float) -> None:
     planned = [_planned(books.jobs[eviction.uid], eviction) for eviction in verdict.evictions]
     if verdict.beneficiary is None:
-        for plan, eviction in zip(planned, verdict.evictions, strict=True):
-            _carry_out(books, plan, "", now, eviction.inputs)
+        for eviction, cause in zip(planned, verdict.evictions, strict=True):
+            _carry_out(books, eviction, "", now, cause.inputs)
         return
     job = books.jobs[verdict.beneficiary]
     status = job.status

@@ -73,9 +73,9 @@ def hear(books: Books, job: Job, stored: WorkloadStatus, now: float) -> None:
             if reworded and entry.version == own.version and seen.state == entry.state:
                 entry.message = seen.message
         else:
-            accepted = checks.accept(books, job, _result(job, entry, own, seen, attempt), now, written=True)
+            counted = checks.accept(books, job, _result(job, entry, own, seen, attempt), now, written=True)
             # Put right only an open question: a controller that answers a closed one would never stop.
-            if not accepted and checks.answerable(books, job, own.name):
+            if not counted and checks.answerable(books, job, own.name):
                 books.inform(job, urgent=True)
 
 

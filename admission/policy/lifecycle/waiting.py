@@ -1,5 +1,7 @@
 """A job that holds no quota: whether it may compete for some, why not, and for how long."""
 
+from msgspec.structs import replace
+
 from admission.policy.lifecycle import checks, claims, retries
 from admission.policy.lifecycle.books import Books
 from admission.policy.lifecycle.job import Job, Phase
@@ -106,9 +108,7 @@ def hear_verdict(books: Books, job: Job, verdict: Wait | Reject, now: float) -> 
     if isinstance(verdict, Reject):
         job.status.waiting = None
     elif closest != (waiting.closest_domains if waiting else []):
-        job.status.waiting = Waiting(
-            waiting and waiting.position, waiting and waiting.estimated_start, closest
-        )
+        job.status.waiting = replace(waiting or Waiting(), closest_domains=closest)
     _explain(books, job, verdict.reason, verdict.message, now, isinstance(verdict, Reject), verdict.inputs)
 
 

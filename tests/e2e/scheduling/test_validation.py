@@ -10,6 +10,11 @@ GROUP = {
     "flavors": [{"name": "f", "resources": [{"name": "cpu", "nominalQuota": 1}]}],
 }
 LIMITED = {"name": "f", "resources": [{"name": "cpu", "nominalQuota": 1, "lendingLimit": 1}]}
+MEMORY = {
+    "coveredResources": ["memory"],
+    "flavors": [{"name": "f", "resources": [{"name": "memory", "nominalQuota": 1}]}],
+}
+RENAMED = GROUP | {"flavors": [GROUP["flavors"][0] | {"name": "other"}]}
 BORROW = {"policy": "LowerPriority"}
 
 
@@ -23,6 +28,10 @@ WRONG = [
     (queue(gpu_limits={"borrowingLimit": 1}), "need cohortName"),
     (queue(resourceGroups=[GROUP | {"coveredResources": ["cpu", "memory"]}]), "spec.resourceGroups[0]"),
     (queue(resourceGroups=[GROUP | {"flavors": GROUP["flavors"] * 2}]), "spec.resourceGroups[0].flavors[1]"),
+    (queue(resourceGroups=[GROUP, RENAMED]), "a resource may be in only one"),
+    (queue(resourceGroups=[GROUP, MEMORY]), "a flavor may be in only one"),
+    (muster_object("Cohort", "wrong", resourceGroups=[GROUP, MEMORY]), "spec.resourceGroups"),
+    (queue(resourceGroups=[GROUP | {"coveredResources": ["memory"]}]), "exactly the coveredResources"),
     (queue(queueingStrategy="LIFO"), "spec.queueingStrategy"),
     (queue(fairSharing={"weight": -1}), "spec.fairSharing.weight"),
     (queue(concurrentAdmissionPolicy={"migration": {"mode": "RetainFirstAdmission"}}), "not supported"),
@@ -80,3 +89,8 @@ def test_a_queue_that_uses_all_of_kueues_fields_applies(cluster):
         preemption={"reclaimWithinCohort": "Any", "borrowWithinCohort": BORROW | {"maxPriorityThreshold": 0}},
     )
     cluster.wait_condition("ClusterQueue", cluster.name("main"), "Active")
+
+
+def test_separate_resource_groups_apply(cluster):
+    stored = cluster.create(queue(resourceGroups=[RENAMED, MEMORY]))
+    assert len(stored["spec"]["resourceGroups"]) == 2
