@@ -9,9 +9,10 @@ from tests.harness import builders
 from tests.harness.api import is_true
 
 GROUPS = "groups"
-_BACKLOG = {"plain": 5, "checked": 3, "called": 3, GROUPS: 3}
-"""Unfinished jobs of each queue, and PodGroups. Together they ask for about twice the cluster."""
-_SHAPES = ((2, 4), (2, 8), (3, 4), (3, 8), (4, 4))
+_BACKLOG = {"plain": 6, "checked": 3, "called": 3, GROUPS: 3}
+"""Unfinished jobs of each queue, and PodGroups. Together they ask for about 1.5 times the cluster."""
+_LARGE, _SMALL = ((2, 4), (2, 8), (3, 4), (4, 4)), ((2, 2), (2, 4), (3, 2), (4, 2))
+"""Pods, and GPUs of each. Jobs behind a check are small, so that a fault seldom waits long for one."""
 # Counted for each index, or the Job controller would wait minutes to replace the pods of a lost rack.
 _ENDURING = {"backoffLimitPerIndex": 1000}
 
@@ -40,7 +41,8 @@ class Stream:
             if self.flowing and present[queue] < wanted:
                 rack = builders.RACK if self._chance.random() < 0.8 else None
                 runtime = round(self._chance.uniform(0.5, 2.5), 1)
-                self.submit(queue, *self._chance.choice(_SHAPES), required=rack, runtime=runtime)
+                shape = self._chance.choice(_SMALL if queue in ("checked", "called") else _LARGE)
+                self.submit(queue, *shape, required=rack, runtime=runtime)
 
     def leftovers(self):
         """Job -> what Muster still holds for it."""

@@ -62,6 +62,12 @@ def stale_callback(injection):
 def reclaim_quota(injection):
     """The lender wants all of its share. It took effect if a borrower was preempted."""
     stage = injection.stage
+
+    def lender_is_idle():
+        return "owner" not in map(stage.stream.submitted.get, stage.stream.unfinished())
+
+    if not stage.happens(lender_is_idle, _CHANCE_SECONDS):
+        return False
     injection.strike()
     before = len(stage.progress.preempted)
     name = stage.stream.submit("owner", QUOTAS["owner"] // 8, 8, runtime=0.2)
