@@ -62,12 +62,12 @@ class Publisher:
         while self._pending:
             write = self._pending[0]
             try:
-                if write.verb == "create":
-                    await self._client.create(write.resource, write.body)
-                elif write.verb == "patch":
-                    await self._client.patch(write.resource, write.name, write.body, write.namespace)
-                else:
+                if write.body is None:
                     await self._client.delete(write.resource, write.name, write.namespace)
+                elif write.verb == "create":
+                    await self._client.create(write.resource, write.body)
+                else:
+                    await self._client.patch(write.resource, write.name, write.body, write.namespace)
             except ApiError as error:
                 if error.transient:
                     raise

@@ -23,7 +23,7 @@ class Bindings:
     def __init__(self, api: Api, namespace: str) -> None:
         self._api, self._path = api, api.path("Pod", namespace)
         self._version = api.request("GET", self._path, limit=1)["metadata"]["resourceVersion"]
-        self._times: dict[str, float] = {}
+        self._seen: set[str] = set()
         self._last = 0.0
         self._grew = threading.Condition()
         self._open = True
@@ -41,7 +41,7 @@ class Bindings:
         self._thread.join(5)
 
     def __len__(self) -> int:
-        return len(self._times)
+        return len(self._seen)
 
     def reached(self, count: int, timeout: float = 600) -> float:
         """The clock time of the latest binding, once there are `count`."""
@@ -61,10 +61,12 @@ class Bindings:
             self._connection.close()
 
     def _take(self, metadata: dict[str, str]) -> None:
-        self._version = metadata["resourceVersion"]
-        if metadata["uid"] not in self._times:
+        # An error, such as an expired version, has neither field: the next watch starts from the present.
+        self._version = metadata.get("resourceVersion", "")
+        if "uid" in metadata and metadata["uid"] not in self._seen:
             with self._grew:
-                self._times[metadata["uid"]] = self._last = time.monotonic()
+                self._seen.add(metadata["uid"])
+                self._last = time.monotonic()
                 self._grew.notify()
 
 

@@ -17,7 +17,7 @@ class AdmissionCheckSpec(Part):
     controller_name: Annotated[str, Meta(min_length=1, max_length=253)]
     parameters: ParametersReference | None = None
     owner: str = ""
-    """Whom to ask when the check is slow or says no. Shown to waiting jobs; the controller's name if unset."""
+    """Whom to ask when the check is slow or says no. Shown to waiting jobs. Unset, the controller."""
     stage: Literal["AfterQuota", "BeforeQuota"] = "AfterQuota"
     """BeforeQuota runs the check first, so that a slow answer holds no GPUs."""
     timeout_seconds: Positive = 3600

@@ -94,7 +94,7 @@ def allocation_of(raw: Json) -> Allocation | None:
     devices = tuple(
         (one["driver"], one["pool"], one["device"]) for one in results if not one.get("adminAccess")
     )
-    holders = [*(raw["metadata"].get("ownerReferences") or ()), {}]
+    holders: list[Json] = [*(raw["metadata"].get("ownerReferences") or ()), {}]
     return Allocation(devices, holders[0].get("uid", "")) if devices else None
 
 

@@ -80,7 +80,7 @@ spec:
               owner:
                 type: string
                 description: Whom to ask when the check is slow or says no. Shown
-                  to waiting jobs; the controller's name if unset.
+                  to waiting jobs. Unset, the controller.
               stage:
                 type: string
                 enum:

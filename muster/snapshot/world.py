@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from admission.checks.finding import UnusableError
 from admission.checks.maintenance import schedule
-from admission.jobs.surroundings import budget_of
+from admission.jobs.surroundings import Budget, budget_of
 from admission.policy.advice.situation import Situation, restore
 from admission.policy.config import Blackout, Config
 from admission.policy.facts import Obstacle, RunFacts
@@ -138,7 +138,8 @@ class World:
             yield from (schedule.blackout(name, window.spec, nodes, each, self.now) for each in upcoming)
 
     def _facts(self, workloads: dict[str, Workload]) -> Iterator[tuple[str, RunFacts]]:
-        members, budgets = defaultdict(list), defaultdict(list)
+        members: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+        budgets: defaultdict[str, list[Budget]] = defaultdict(list)
         for raw in self.snapshot.of(resources.PODS):
             name = (raw["metadata"].get("labels") or {}).get(keys.WORKLOAD)
             if name and raw["spec"].get("nodeName") and not has_ended(raw):

@@ -67,7 +67,8 @@ def explain_unqueued(inquiry: Inquiry, namespace: str, asked: Unqueued) -> Expla
         for one in inquiry.situation.config.topologies.values()
     ]
     gang = asked.gang
-    keys = {key for each in (gang, *gang.roles) for key in (each.topology.required, each.topology.preferred)}
+    requests = (gang.topology, *(role.topology for role in gang.roles))
+    keys = {key for each in requests for key in (each.required, each.preferred)}
     levels = max(hierarchies, key=lambda each: len(keys.intersection(each)), default=())
     try:
         if reservation := inquiry.situation.reservation_of(namespace, asked.uid):

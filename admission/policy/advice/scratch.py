@@ -59,7 +59,8 @@ class ScratchDesk(Desk):
                 plan = self._granted[name][1].plan if name in self._granted else self.plans.get(name)
                 return Secured(plan) if plan else Lost("Nothing is held for this attempt.")
             case Release():
-                if not self._granted.pop(name, None) and self.plans.pop(name, None):
+                granted = self._granted.pop(name, None)
+                if granted is None and self.plans.pop(name, None):
                     self._gone[question.ref.uid] = None
                 return Released()
             case Resize():

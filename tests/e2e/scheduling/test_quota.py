@@ -73,3 +73,55 @@ def test_a_cohort_cycle_stops_only_its_own_queues(cluster):
     )
     cluster.patch("Cohort", b, {"spec": {"parentName": None}})
     cluster.wait_running(1, "stuck")
+
+
+def test_a_strict_queue_waits_for_its_head_and_a_lender_keeps_what_it_does_not_lend(cluster):
+    cluster.add_nodes(per_rack=4)
+    cohort = cluster.name("all")
+    cluster.add_queue("lender", gpus=16, cohortName=cohort, gpu_limits={"lendingLimit": 4})
+    cluster.add_queue("strict", gpus=8, cohortName=cohort, queueingStrategy="StrictFIFO")
+    cluster.create(job("first", 1, "strict", gpus=8))
+    cluster.wait_running(1, "first")
+    cluster.create(job("head", 1, "strict", gpus=8))
+    waiting(cluster, "head", "WaitingForQuota")
+    cluster.create(job("small", 1, "strict", gpus=4))
+    cluster.wait(lambda: "StrictFIFO" in condition(cluster.workload("small"), "QuotaReserved")["message"])
+    cluster.patch("ClusterQueue", cluster.name("strict"), {"spec": {"queueingStrategy": "BestEffortFIFO"}})
+    cluster.wait_running(1, "small")
+    assert not cluster.pods("head")
+
+
+def test_a_lowered_quota_and_a_drained_queue_stop_the_pods(cluster):
+    cluster.add_nodes()
+    cluster.add_queue(gpus=16)
+    queue, path = cluster.name("main"), "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota"
+    for name in ("older", "newer"):
+        cluster.create(job(name, 2, "main", gpus=4))
+        cluster.wait_running(2, name)
+    cluster.patch("ClusterQueue", queue, [{"op": "replace", "path": path, "value": 8}], how="json")
+    waiting(cluster, "newer", "WaitingForQuota")
+    assert (len(cluster.running("older")), cluster.pods("newer")) == (2, [])
+    cluster.patch("ClusterQueue", queue, {"spec": {"stopPolicy": "HoldAndDrain"}})
+    cluster.wait(lambda: not cluster.pods(), "the queue to drain")
+    assert condition(cluster.workload("older"), "Evicted")["reason"] == "ClusterQueueStopped"
+    cluster.patch("ClusterQueue", queue, {"spec": {"stopPolicy": "None"}})
+    cluster.wait_running(2)
+
+
+def test_a_queue_refuses_what_its_policy_does_not_allow_until_it_does(cluster):
+    cluster.add_nodes()
+    cluster.add_queue(allowedPriorityClasses=["routine"], allowedRecoveryModes=["restart"])
+    urgent = cluster.name("urgent")
+    priority = muster_object("WorkloadPriorityClass", urgent) | {"value": 100}
+    del priority["spec"]
+    cluster.create(
+        priority,
+        job("pushy", queue="main", labels={"muster.dev/priority-class": urgent}),
+        job("fragile", queue="main", annotations={"muster.dev/recovery": "none"}),
+    )
+    cluster.wait(lambda: urgent in condition(cluster.workload("pushy"), "QuotaReserved")["message"])
+    cluster.wait(lambda: "recovery" in condition(cluster.workload("fragile"), "QuotaReserved")["message"])
+    assert not cluster.pods()
+    lifted = {"allowedPriorityClasses": None, "allowedRecoveryModes": None}
+    cluster.patch("ClusterQueue", cluster.name("main"), {"spec": lifted})
+    cluster.wait_running(2)
