@@ -8,7 +8,7 @@ That test is in whole numbers.
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-from ortools.linear_solver import pywraplp
+from ortools.linear_solver import pywraplp  # type: ignore[import-untyped]
 
 from placement.effort import Effort
 from placement.inventory import Ints
