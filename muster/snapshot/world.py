@@ -138,7 +138,7 @@ class World:
             yield from (schedule.blackout(name, window.spec, nodes, each, self.now) for each in upcoming)
 
     def _facts(self, workloads: dict[str, Workload]) -> Iterator[tuple[str, RunFacts]]:
-        members: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+        members: defaultdict[str, list[Json]] = defaultdict(list)
         budgets: defaultdict[str, list[Budget]] = defaultdict(list)
         for raw in self.snapshot.of(resources.PODS):
             name = (raw["metadata"].get("labels") or {}).get(keys.WORKLOAD)

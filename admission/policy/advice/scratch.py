@@ -60,7 +60,8 @@ class ScratchDesk(Desk):
                 return Secured(plan) if plan else Lost("Nothing is held for this attempt.")
             case Release():
                 granted = self._granted.pop(name, None)
-                if granted is None and self.plans.pop(name, None):
+                if granted is None and name in self.plans:
+                    del self.plans[name]
                     self._gone[question.ref.uid] = None
                 return Released()
             case Resize():
