@@ -6,6 +6,7 @@ Both remember what they approved, so that a release can be held against their wo
 import copy
 import http.client
 import queue
+import threading
 from contextlib import suppress
 
 from tests.e2e.checks.services import call_back
@@ -54,9 +55,8 @@ class Service:
 
     def answer(self):
         """A callback that is lost is not sent again: Muster must ask again."""
-        while not self._questions.empty():
-            question = self._questions.get()
-            uid = question["workload"]["metadata"]["uid"]
+        asked = [self._questions.get() for _ in range(self._questions.qsize())]
+        for uid, question in {one["workload"]["metadata"]["uid"]: one for one in asked}.items():
             if uid in self.withheld:
                 self.withheld[uid] = question
             elif not self.volunteers.empty():
@@ -64,7 +64,8 @@ class Service:
                 self.volunteers.get().append(question)
             else:
                 self.approved.add((uid, question["attempt"]))
-                send(question, READY)
+                # Apart, since one that reaches a paused sidecar hangs.
+                threading.Thread(target=send, args=(question, READY), daemon=True).start()
 
     def resume(self, uid):
         self._questions.put(self.withheld.pop(uid))

@@ -49,10 +49,11 @@ def stale_callback(injection):
         def asked_again():
             return service.withheld[uid]["attempt"] > question["attempt"]
 
-        if send(question, RETRY) != "Applied" or not injection.stage.happens(asked_again, _CHANCE_SECONDS):
+        injection.stage.happens(lambda: send(question, RETRY), 5)
+        if not injection.stage.happens(asked_again, _CHANCE_SECONDS):
             return False
         injection.stage.happens(injection.land, 2)
-        delivered = send(question, READY)
+        delivered = injection.stage.happens(lambda: send(question, READY), 2)
         time.sleep(0.5)  # In which a sidecar that believed it would release the job.
         return delivered
 
