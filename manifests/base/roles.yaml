@@ -104,7 +104,7 @@ rules:
     resources: [admissionchecks/status, workloads/status]
     verbs: [get, update, patch]
 ---
-# RBAC grants a whole status. This narrows a check controller to its part, so that it cannot hand out quota.
+# RBAC grants a whole status. This narrows it to the checks, so that only Muster hands out quota.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -126,7 +126,7 @@ spec:
         variables.new.all(field, field == "admissionChecks" ||
         field in variables.old && variables.new[field] == variables.old[field]) ||
         authorizer.group("muster.dev").resource("workloads").namespace(request.namespace).check("create").allowed()
-      message: a check controller may change only status.admissionChecks
+      message: you may change only status.admissionChecks
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -70,9 +70,11 @@ def test_an_administrator_writes_every_kind_of_policy_but_no_admission(cluster):
     served = {entry["name"] for entry in cluster.request("GET", f"/apis/{MUSTER}")["resources"]}
     creatable = {name for name in served if "/" not in name and may(admin, f"create {name}.muster.dev")}
     assert creatable == {name for name in served if "/" not in name} - WRITTEN_ONLY_BY_MUSTER
-    assert not allowed(
-        admin, "patch workloads.muster.dev/status", "patch reservations.muster.dev", "get secrets"
-    )
+    assert not allowed(admin, "patch reservations.muster.dev", "get secrets")
+    cluster.create(job("train", queue="absent"))
+    name = cluster.workload("train")["metadata"]["name"]
+    with pytest.raises(ApiError, match=r"only status\.admissionChecks"):
+        admin.patch("Workload", name, {"status": {"attempt": 7}}, "status")
 
 
 def test_a_check_controller_reports_its_result_and_cannot_hand_out_quota(cluster):
