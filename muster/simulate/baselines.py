@@ -32,6 +32,8 @@ _MISS = NoFit("Fragmentation", "placing one pod at a time found no room")
 @dataclass(frozen=True)
 class Greedy:
     choose: Chooser
+    fullest_rack_first: bool = False
+    """For a gang that requires one rack. Otherwise racks are tried in order."""
 
     def __call__(
         self,
@@ -73,6 +75,8 @@ class Greedy:
         if gang.topology.required:
             racks = partition(inventory, (gang.topology.required,))
             scopes = [usable & (racks.ids == rack) for rack in range(racks.size)]
+            if self.fullest_rack_first:
+                scopes.sort(key=lambda scope: int(free[inventory.line.get(GPU, -1), scope].sum()))
         for scope in scopes:
             if (nodes := self._fill(inventory, free.copy(), scope, gang)) is not None:
                 return record(shape_of(inventory, gang), nodes)
@@ -119,6 +123,6 @@ def _tightest(inventory: Inventory, free: Ints, rows: Ints) -> int:
 
 PLANNERS: dict[Placement, Planner] = {
     Placement.FIRST_FIT: Greedy(_first),
-    Placement.BEST_FIT: Greedy(_tightest),
+    Placement.BEST_FIT: Greedy(_tightest, fullest_rack_first=True),
     Placement.MUSTER: planner.plan,
 }

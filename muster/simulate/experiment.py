@@ -1,6 +1,7 @@
 """Turns a trace, a cluster and a scenario into the one experiment that every compared system is given."""
 
 import math
+from collections import Counter
 from random import Random
 
 from msgspec import Struct
@@ -8,7 +9,8 @@ from msgspec.structs import replace
 
 from muster.simulate import slowdown
 from muster.simulate.choices import Scenario, Settings
-from muster.simulate.machines import GPU_MODEL, Machines
+from muster.simulate.machines import Machines
+from muster.simulate.oversize import without_oversized
 from muster.simulate.trace import GPU, Job, Members, SimulationError, Trace, counted
 
 FENCE_SECONDS = 600
@@ -49,7 +51,9 @@ def design(trace: Trace, machines: Machines, settings: Settings) -> Experiment:
             f"there is no tenant {unknown[0]!r}; the trace has {', '.join(trace.tenants[:20])}"
         )
     assumptions = [*trace.assumptions, *machines.assumptions]
-    jobs = _declaring(_possible(trace.jobs, machines, assumptions), settings.declare, assumptions)
+    jobs = without_oversized(trace.jobs, machines, assumptions)
+    jobs = _declaring(jobs, settings.declare, assumptions)
+    jobs = _allowing_for_slowdown(jobs, settings.rack_penalty, assumptions)
     work = sum(job.gpus * job.duration for job in jobs)
     window = max(jobs[-1].submit, work / machines.total(GPU), 1.0)
     weights = {tenant: settings.weights.get(tenant, 1.0) for tenant in sorted({job.tenant for job in jobs})}
@@ -58,37 +62,6 @@ def design(trace: Trace, machines: Machines, settings: Settings) -> Experiment:
         step(experiment)
     assumptions += _ground_rules(experiment)
     return experiment
-
-
-def _possible(jobs: list[Job], machines: Machines, assumptions: list[str]) -> list[Job]:
-    """Leaves out jobs that plainly exceed the empty cluster, which would only blur the waits."""
-    kinds = {
-        (node.labels.get(GPU_MODEL), *node.allocatable.items()): node for node in machines.nodes
-    }.values()
-    cluster_gpus, rack_gpus = machines.total(GPU), machines.rack_gpus
-
-    def has_node(job: Job, role: Members) -> bool:
-        return any(
-            all(node.allocatable.get(resource, 0) >= amount for resource, amount in role.requests.items())
-            for node in kinds
-            if not (job.gpu_models and role.gpus) or node.labels.get(GPU_MODEL) in job.gpu_models
-        )
-
-    possible: list[Job] = []
-    oversized: list[Job] = []
-    for job in jobs:
-        fits = job.gpus <= (rack_gpus if job.one_rack else cluster_gpus)
-        (possible if fits and all(has_node(job, role) for role in job.members) else oversized).append(job)
-    if not possible:
-        raise SimulationError(
-            "no job fits the empty cluster; describe yours with --gpus, --node-gpus or --nodes"
-        )
-    if oversized:
-        assumptions.append(
-            "Left out because no node, rack or the cluster could hold them:"
-            f" {counted(len(oversized), 'job')}, such as {oversized[0].name}."
-        )
-    return possible
 
 
 def _declaring(jobs: list[Job], factor: float | None, assumptions: list[str]) -> list[Job]:
@@ -101,6 +74,21 @@ def _declaring(jobs: list[Job], factor: float | None, assumptions: list[str]) ->
         return jobs
     assumptions.append(f"Declaring {factor:g} times their true run time: {counted(silent, 'job')}.")
     return [replace(job, time_limit=job.time_limit or factor * job.duration) for job in jobs]
+
+
+def _allowing_for_slowdown(jobs: list[Job], penalty: float, assumptions: list[str]) -> list[Job]:
+    """Otherwise the assumed penalty would cost a placement that crosses racks all of such a job's work."""
+
+    def is_tight(job: Job) -> bool:
+        may_cross = job.pods > 1 and not job.one_rack
+        return may_cross and job.duration <= (job.time_limit or math.inf) < job.duration * (1 + penalty)
+
+    if tight := sum(map(is_tight, jobs)):
+        assumptions.append(
+            f"Time limit raised to {1 + penalty:g} times their run time, so that slowdown alone stops none:"
+            f" {counted(tight, 'gang')}."
+        )
+    return [replace(job, time_limit=job.duration * (1 + penalty)) if is_tight(job) else job for job in jobs]
 
 
 def _flood(experiment: Experiment) -> None:
@@ -116,10 +104,14 @@ def _flood(experiment: Experiment) -> None:
         Job(f"flood-{index}", tenant, 0, duration, (Members("worker", 1, size),), time_limit=2 * duration)
         for index in range(count)
     ]
-    experiment.jobs = flood + [job for position, job in enumerate(experiment.jobs) if position % 2 == 0]
-    experiment.weights = {
-        name: experiment.weights.get(name, 1.0) for name in sorted({job.tenant for job in experiment.jobs})
-    }
+    seen: Counter[str] = Counter()
+    slow = []
+    for job in experiment.jobs:
+        seen[job.tenant] += 1
+        if seen[job.tenant] % 2:
+            slow.append(job)
+    experiment.jobs = flood + slow
+    experiment.weights = dict(sorted((experiment.weights | {tenant: 1.0}).items()))
     experiment.assumptions.append(
         f"Scenario: the trace's tenants submit only every second job, and the tenant {tenant} submits"
         f" {counted(count, 'job')} of {counted(size, 'GPU')} and {duration:,} s at the start: 1.5 times"
@@ -154,6 +146,8 @@ def _checkpoint_all(experiment: Experiment) -> None:
 
 
 def _reweigh(experiment: Experiment) -> None:
+    if len(experiment.weights) < 2:
+        raise SimulationError("policy-change moves weight between tenants, and the trace has only one")
     experiment.jobs = [replace(job, submit=job.submit / 2) for job in experiment.jobs]
     tenant, at = next(iter(experiment.weights)), round(experiment.window / 4)
     experiment.reweighing = Reweighing(
@@ -185,12 +179,18 @@ def _ground_rules(experiment: Experiment) -> list[str]:
         else "Preemption is off.",
         "fifo and priority skip a blocked job. fair is Muster's default, and gathers room for a gang that has"
         f" waited {settings.reserve_after:,} s.",
-        "Gangs prefer one rack unless they require it. Pods start and stop in no time.",
+        "Gangs prefer one rack unless they require it; first-fit and best-fit heed only a requirement. Pods"
+        " start and stop in no time.",
         slowdown.describe(settings.rack_penalty),
-        "Allocation, fragmentation, throughput, shares and queue age cover the first"
+        "Allocation, fragmentation, throughput, shares and mean queue age cover the first"
         f" {experiment.window:,.0f} s: until the trace's last submission, or until a full cluster could"
         " have done its work if that is later.",
     ]
+    if fragile := sum(job.recovery == "none" for job in experiment.jobs):
+        rules.append(
+            "Unable to borrow beyond their tenant's quota, because their recovery is none:"
+            f" {counted(fragile, 'job')}."
+        )
     if any(job.recovery == "checkpoint" for job in experiment.jobs):
         rules.append(
             f"Checkpointing jobs save every {settings.checkpoint_every:,} s at no cost, and {SAVE_SECONDS}"

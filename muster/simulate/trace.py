@@ -66,7 +66,7 @@ class Trace(Struct, frozen=True):
     def first(self, count: int | None) -> "Trace":
         if count is None or count >= len(self.jobs):
             return self
-        note = f"Only the first {count:,} of {len(self.jobs):,} jobs are replayed."
+        note = f"Only the first {count:,} of {len(self.jobs):,} jobs are replayed; counts above are of all."
         return Trace(self.source, self.jobs[:count], [*self.assumptions, note])
 
 

@@ -40,7 +40,15 @@ def test_names_stay_text_in_the_terminal_and_the_page(tmp_path):
     html = page.read_text()
     assert "&lt;b&gt;{{7}}&lt;/b&gt;" in html
     assert "<polygon" in html
+    assert "<h3>Lost GPU-hours" not in html
     assert not [text for text in ("<b>", "<u>", "<i>.csv", "<script", "src=", "href=") if text in html]
+
+
+def test_the_page_plots_the_disruption_that_occurred(tmp_path):
+    page = tmp_path / "report.html"
+    run(SAMPLE, *ONE_SYSTEM, "--gpus", 64, "--scenario", "node-loss", "--html", page)
+    assert "<h3>Lost GPU-hours" in page.read_text()
+    assert "<h3>Preemptions" not in page.read_text()
 
 
 @pytest.mark.parametrize(
@@ -53,7 +61,8 @@ def test_names_stay_text_in_the_terminal_and_the_page(tmp_path):
         (["--weight", "nobody=2"], "there is no tenant 'nobody'"),
         (["--nodes", SAMPLE, "--gpus", 8], "cannot go with --gpus"),
         (["--node-losses", 2], "needs --scenario"),
-        ([SAMPLE, "--node-gpus", 1, "--jobs", 2], "no job fits"),
+        ([SAMPLE, "--node-gpus", 1, "--jobs", 2], "no job fits the empty cluster: a pod needs more GPUs"),
+        ([SAMPLE, "--jobs", 2, "--scenario", "policy-change"], "the trace has only one"),
     ],
 )
 def test_mistakes_are_named(arguments, message):

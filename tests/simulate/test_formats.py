@@ -71,6 +71,47 @@ def test_sacct_without_elapsed_uses_start_and_end(read):
     assert [(job.tenant, job.duration) for job in trace.jobs] == [("u", 1200)]
 
 
+SACCT = "JobID|Submit|Elapsed|Timelimit|AllocTRES\n"
+NINE = "2025-03-14T09:00:00"
+
+
+def test_sacct_jobs_that_timed_out_keep_all_their_work(read):
+    trace = read(f"{SACCT}1|{NINE}|02:00:17|02:00:00|gres/gpu=1\n")
+    assert [(job.duration, job.time_limit) for job in trace.jobs] == [(7217, 7217)]
+    assert "Outlasting their time limit, which is raised to match: 1 job." in trace.assumptions
+
+
+def test_sacct_counts_each_gpu_job_once(read):
+    trace = read(
+        f"{SACCT}1|{NINE}|01:00:00|UNLIMITED|gres/gpu=1\n"
+        "1|2025-03-14T09:00:05|00:59:00||gres/gpu=1\n"  # the step 1.0, saved as a number
+        f"2|{NINE}|01:00:00|UNLIMITED|cpu=96,gres/gpumem=0,node=1\n"
+        f"3|{NINE}|INVALID|UNLIMITED|gres/gpu=1\n"
+        f"{SACCT}1|{NINE}|03:00:00|UNLIMITED|gres/gpu=1\n"  # the next export
+        "1|2025-03-14T13:00:00|00:01:00|UNLIMITED|gres/gpu=1\n"  # requeued
+    )
+    assert [(job.name, job.submit, job.duration) for job in trace.jobs] == [("1", 0, 10800), ("1", 14400, 60)]
+    assert "Left out for using no GPU: 1 job." in trace.assumptions
+
+
+def test_sacct_reads_raw_columns(read):
+    trace = read(f"JobIDRaw|Submit|ElapsedRaw|TimelimitRaw|AllocTRES|\n7|{NINE}|90|5|gres/gpu=1|\n")
+    assert [(job.name, job.duration, job.time_limit) for job in trace.jobs] == [("7", 90, 300)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"{SACCT}1|{NINE}|01:00:00|UNLIMITED|cpu=1\n", "only if AccountingStorageTRES"),
+        (f"{SACCT}|{NINE}|01:00:00|UNLIMITED|gres/gpu=1\n", "line 2: JobID is empty"),
+        (SACCT.replace("|", "   "), "sacct needs --parsable2"),
+    ],
+)
+def test_sacct_exports_that_cannot_serve_say_why(read, text, message):
+    with pytest.raises(TableError, match=message):
+        read(text)
+
+
 def test_plain_rows_of_one_job_are_its_roles(read):
     trace = read(
         "job,tenant,submit,duration,role,pods,gpus,cpus,memory_gib,topology,recovery,time_limit,colour\n"
@@ -113,8 +154,10 @@ def test_spellings_of_two_hours_apart(read, first, second, times):
         ("a,2025-02-30,1,1", "line 2: .*neither seconds nor a full date"),
         ("a,14 March 2025 10:00 XYZ,1,1", "line 2: .*as an offset"),
         ("a,0,1:30,1", "line 2: duration is '1:30'; write seconds"),
+        ("a,0,0.0417,1\nb,0,0.125,1\nc,0,2,1", "most jobs last under a second"),
         ("a,0,-5,1", "line 2: duration is negative"),
         ("a,0,1e300,1", "line 2: duration is .* out of range"),
+        ("a,0,99999d,1", "line 2: duration is .* out of range"),
         ("a,1e300,1,1", "line 2: submit is .* out of range"),
         ("a,0,1,-1", "line 2: gpus is -1"),
         ("a,0,1,1\na,0,1,1", "line 3: job 'a' is also on line 2"),
@@ -124,6 +167,11 @@ def test_spellings_of_two_hours_apart(read, first, second, times):
 def test_doubtful_rows_are_refused_by_line(read, rows, message):
     with pytest.raises(TableError, match=message):
         read(PLAIN + rows)
+
+
+def test_tenants_that_differ_only_in_case_are_pointed_out(read):
+    trace = read("job,submit,duration,gpus,tenant\na,0,1,1,vision\nb,0,1,1,Vision\nc,0,1,1,speech\n")
+    assert trace.assumptions == ["Vision and vision are different tenants."]
 
 
 def test_an_unknown_header_names_the_nearest_format(read):

@@ -7,12 +7,12 @@ import pytest
 from muster.simulate.baselines import PLANNERS
 from muster.simulate.choices import Placement
 from muster.simulate.generator import LOAD, generate
-from muster.simulate.machines import uniform
+from muster.simulate.machines import LEVELS, RACK, uniform
 from muster.simulate.metrics import longest_starvation, mean_queue_age, step_means
 from muster.simulate.observer import Observer
 from muster.simulate.trace import GPU
 from placement.cluster import Cluster
-from placement.model import Gang, Resident, Role
+from placement.model import Gang, Resident, Role, TopologyRequest
 from placement.outcome import Budget, NoFit
 from placement.protocol import Bound, Victim
 
@@ -61,6 +61,16 @@ def ask(placement, gpus, victims=(), bounds=()):
 def test_first_fit_takes_the_first_node_and_best_fit_the_tightest():
     assert ask("first-fit", 2).plan.nodes == {"r": ("node-00000",)}
     assert ask("best-fit", 2).plan.nodes == {"r": ("node-00001",)}
+
+
+def test_best_fit_takes_the_fullest_rack_that_holds_a_gang():
+    cluster = Cluster()
+    for node in uniform(32, 8, 2).nodes:
+        cluster.set_node(node)
+    cluster.add(Resident("a", "node-00003", {GPU: 8}))
+    gang = Gang((Role("r", 2, {GPU: 4}),), topology=TopologyRequest(required=RACK), levels=LEVELS)
+    nodes = [PLANNERS[each](cluster, gang).plan.nodes["r"] for each in ("first-fit", "best-fit")]
+    assert nodes == [("node-00000",) * 2, ("node-00002",) * 2]
 
 
 def test_baselines_give_back_needless_victims_and_keep_bounds():

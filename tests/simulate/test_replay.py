@@ -10,6 +10,7 @@ from muster.simulate.experiment import FENCE_SECONDS, SAVE_SECONDS, Outage, desi
 from muster.simulate.generator import generate
 from muster.simulate.machines import uniform
 from muster.simulate.replay import Replay
+from muster.simulate.trace import Members
 from tests.simulate.builders import experiment, job, result
 
 
@@ -133,6 +134,45 @@ def test_a_job_past_its_time_limit_is_reported_unfinished():
         ("DeactivatedDueToMaximumExecutionTimeExceeded", "long")
     ]
     assert figures.lost_gpu_hours == pytest.approx(8 * 90 / 3600)
+
+
+def test_slowdown_alone_takes_no_job_past_its_time_limit():
+    jobs = [job("blocker", 8), job("gang", 8, submit=1, duration=1000, pods=2, time_limit=1000)]
+    figures = result(experiment(jobs, 32), placement="first-fit")
+    assert (figures.finished_jobs, figures.lost_gpu_hours) == (2, 0)
+    assert figures.makespan == pytest.approx(1161)
+
+
+@pytest.mark.parametrize(
+    ("oversized", "cause"),
+    [
+        (job("x", 9), "a pod needs more GPUs than a node has"),
+        (replace(job("x", 1), members=(Members("r", 1, 1, 97000),)), "a pod needs more CPUs than a node has"),
+        (job("x", 1, gpu_models=("T4",)), "no node has an allowed GPU model"),
+        (job("x", 5, pods=5), "the cluster is too small"),
+        (job("x", 5, pods=3, one_rack=True), "one rack is required, and each is too small"),
+    ],
+)
+def test_jobs_that_could_never_start_are_left_out_with_the_cause(oversized, cause):
+    planned = experiment([oversized, job("fits", 1, pods=24)], 32)
+    assert [each.name for each in planned.jobs] == ["fits"]
+    part = oversized.gpus / (oversized.gpus + 24)
+    note = f"Left out because {cause}: 1 job, such as x, with {part:.1%} of the GPU time."
+    assert note in planned.assumptions
+
+
+def test_a_job_that_may_not_borrow_is_reported_with_the_rule():
+    planned = experiment([job("fragile", 8, recovery="none"), job("other", 1, tenant="b")])
+    assert [(each.reason, each.example) for each in result(planned).unfinished] == [
+        ("ExceedsMaxQuota", "fragile")
+    ]
+    assert any("Unable to borrow" in line for line in planned.assumptions)
+
+
+def test_a_flood_slows_every_tenant_and_removes_none():
+    jobs = [job(f"{tenant}{index}", 1, index, tenant=tenant) for index in range(4) for tenant in "ab"]
+    planned = experiment(jobs, scenario=Scenario.SATURATING_TENANT)
+    assert [each.name for each in planned.jobs if each.tenant != "flood"] == ["a0", "b0", "a2", "b2"]
 
 
 def generated(scenario, jobs=60):

@@ -2,14 +2,18 @@
 
 import re
 
+from msgspec.structs import replace
+
 from muster.simulate.formats.cells import MOST_ITEMS, Reading, items
 from muster.simulate.formats.times import read_length, read_moments
 from muster.simulate.trace import Job, Members, split_evenly, split_over_nodes
-from muster.tables import Row
+from muster.tables import Row, TableError
 
 COLUMNS = ("jobid", "submit")
+RAW_COLUMNS = ("jobidraw", "submit")
 OPTIONAL = ("alloctres", "reqtres", "elapsedraw", "timelimit", "timelimitraw", "nnodes")
 _NO_TIME = ("", "unknown", "unlimited", "partition_limit", "invalid")
+_OF_JOBS_ONLY = ("user", "partition", "timelimit", "timelimitraw")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)", re.IGNORECASE)
 _MINUTES_SECONDS = re.compile(r"(\d\d):(\d\d)")
 
@@ -17,23 +21,16 @@ _MINUTES_SECONDS = re.compile(r"(\d\d):(\d\d)")
 def read(rows: list[Row], reading: Reading) -> list[Job]:
     if not {"alloctres", "reqtres"} & {column for row in rows for column in row.cells}:
         raise rows[0].error("there is no AllocTRES or ReqTRES column; add one to sacct's --format")
-    allocations = [row for row in rows if "." not in row.name("jobid")]
+    allocations = _without_steps(rows)
     ran = [
         (row, seconds)
         for row, seconds in zip(allocations, _run_times(allocations, reading), strict=True)
         if seconds
     ]
     submits = read_moments([(row, "submit") for row, _ in ran], reading.times, reading.assumptions)
-    reading.note(len(rows) - len(allocations), "row", "Left out as steps of a job")
-    reading.note(len(allocations) - len(ran), "job", "Left out for having no run time")
-    reading.assumptions[:] = dict.fromkeys(reading.assumptions)
-    reading.assumptions.append(
-        "Each Slurm account (or else user) is a tenant, and each node of a job is a pod with an even part of"
-        " its resources. Slurm's priorities, partitions and GPU types are not used."
-    )
-    return [
+    records = [
         Job(
-            name=row.name("jobid"),
+            name=_job_id(row),
             tenant=row.name("account") or row.name("user") or "default",
             submit=submit,
             duration=seconds,
@@ -42,10 +39,64 @@ def read(rows: list[Row], reading: Reading) -> list[Job]:
         )
         for (row, seconds), submit in zip(ran, submits, strict=True)
     ]
+    distinct = _without_repeats(records)
+    jobs = [job for job in distinct if job.gpus]
+    if distinct and not jobs:
+        raise TableError(
+            f"{rows[0].path}: no job lists gres/gpu; Slurm records GPUs only if AccountingStorageTRES"
+            " names them"
+        )
+    reading.note(len(rows) - len(allocations), "row", "Left out as steps of a job")
+    reading.note(len(allocations) - len(ran), "job", "Left out for having no run time")
+    reading.note(len(records) - len(distinct), "row", "Left out for repeating a job's ID and submission")
+    reading.note(len(distinct) - len(jobs), "job", "Left out for using no GPU")
+    reading.note(sum(map(_overran, jobs)), "job", "Outlasting their time limit, which is raised to match")
+    reading.assumptions[:] = dict.fromkeys(reading.assumptions)
+    reading.assumptions.append(
+        "Each Slurm account (or else user) is a tenant, and each node of a job is a pod with an even part of"
+        " its resources. Slurm's priorities, partitions, dependencies and GPU types are not used."
+    )
+    return [replace(job, time_limit=job.duration) if _overran(job) else job for job in jobs]
+
+
+def _job_id(row: Row) -> str:
+    if not (job_id := row.name("jobid") or row.name("jobidraw")):
+        raise row.error("JobID is empty")
+    return job_id
+
+
+def _without_steps(rows: list[Row]) -> list[Row]:
+    """A spreadsheet saves the step 12.0 as 12. It still lacks cells that the job's own row has."""
+    firsts: dict[str, Row] = {}
+
+    def is_step(row: Row) -> bool:
+        first = firsts.setdefault(job_id := _job_id(row), row)
+        return "." in job_id or any(first.name(each) and not row.name(each) for each in _OF_JOBS_ONLY)
+
+    return [row for row in rows if not is_step(row)]
+
+
+def _without_repeats(jobs: list[Job]) -> list[Job]:
+    """A job that runs across the end of one export is in the next too, by then for longer."""
+    longest: dict[tuple[str, float], Job] = {}
+    for job in jobs:
+        if job.duration > longest.setdefault((job.name, job.submit), job).duration:
+            longest[job.name, job.submit] = job
+    return list(longest.values())
+
+
+def _overran(job: Job) -> bool:
+    """Slurm stops a job some seconds after its limit, and all that time is the job's work here."""
+    return bool(job.time_limit and job.duration > job.time_limit)
 
 
 def _has_time(row: Row, column: str) -> bool:
     return row.text(column).casefold() not in _NO_TIME
+
+
+def _is_valid(row: Row) -> bool:
+    """sacct prints INVALID where a record ends before it starts."""
+    return row.text("elapsed").casefold() != "invalid"
 
 
 def _length(row: Row, column: str) -> float:
@@ -61,7 +112,7 @@ def _run_times(rows: list[Row], reading: Reading) -> list[float]:
     if "elapsedraw" in columns:
         return [read_length(row, "elapsedraw") for row in rows]
     if "elapsed" in columns:
-        return [_length(row, "elapsed") for row in rows]
+        return [_length(row, "elapsed") if _is_valid(row) else 0.0 for row in rows]
     if rows and not {"start", "end"} <= columns:
         raise rows[0].error("there is no Elapsed column, nor Start and End; add it to sacct's --format")
     ended = [row for row in rows if _has_time(row, "start") and _has_time(row, "end")]

@@ -60,13 +60,17 @@ def read_length(row: Row, column: str) -> float:
     cell = _filled(row, column).casefold()
     if clock := _CLOCK.fullmatch(cell):
         parts = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        return sum(part * unit for part, unit in zip(parts, _UNITS.values(), strict=True))
-    if not _WITH_UNIT.sub("", cell):
-        return sum(float(amount) * _UNITS[unit] for amount, unit in _WITH_UNIT.findall(cell))
-    if not _NUMBER.fullmatch(cell):
+        seconds = sum(part * unit for part, unit in zip(parts, _UNITS.values(), strict=True))
+    elif not _WITH_UNIT.sub("", cell):
+        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in _WITH_UNIT.findall(cell))
+    elif _NUMBER.fullmatch(cell):
+        seconds = row.number(column)
+    else:
         raise row.error(f"{column} is {row.text(column)!r}; write seconds, hours:minutes:seconds, or 1h30m")
-    if (seconds := _in_range(row, column, _LONGEST)) < 0:
+    if seconds < 0:
         raise row.error(f"{column} is negative")
+    if seconds > _LONGEST:
+        raise row.error(f"{column} is {row.text(column)!r}, which is out of range: ten years at most")
     return seconds
 
 
@@ -76,8 +80,8 @@ def _filled(row: Row, column: str) -> str:
     return cell
 
 
-def _in_range(row: Row, column: str, most: float) -> float:
-    if abs(value := row.number(column)) > most:
+def _moment(row: Row, column: str) -> float:
+    if abs(value := row.number(column)) > _LATEST:
         raise row.error(f"{column} is {row.text(column)!r}, which is out of range for seconds")
     return value
 
@@ -87,7 +91,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _numbers(cells: Sequence[tuple[Row, str]], style: TimeStyle | None) -> list[float]:
-    values = [_in_range(row, column, _LATEST) for row, column in cells]
+    values = [_moment(row, column) for row, column in cells]
     if style is TimeStyle.SERIAL_DAYS:
         return [round(value * DAY) for value in values]
     if style is not TimeStyle.SECONDS and _SERIAL_DAYS[0] <= min(values) <= max(values) <= _SERIAL_DAYS[1]:

@@ -47,7 +47,7 @@ THROUGHPUT = Column[Result](
     "Work that was done and kept, after slowdown, of what all GPUs could do.",
 )
 FRAGMENTATION = Column[Result](
-    "Fragmentation", lambda r: r.fragmentation, percent, "Free GPUs on partly used nodes, of all GPUs."
+    "Fragmentation", lambda r: r.fragmentation, percent, "Free GPUs on nodes with some in use, of all GPUs."
 )
 CROSSING = Column[Result](
     "Cross-rack pairs",
@@ -67,7 +67,15 @@ LARGE_WAIT = Column[Result](
     length,
     f"The wait of jobs of {LARGE_GANG_GPUS} GPUs or more.",
 )
-PLOTTED = (ALLOCATION, THROUGHPUT, FRAGMENTATION, CROSSING, SMALL_WAIT, LARGE_WAIT)
+PREEMPTIONS = Column[Result](
+    "Preemptions", lambda r: r.preemptions, whole, "Runs that were stopped for another job."
+)
+LOST = Column[Result](
+    "Lost GPU-hours", lambda r: r.lost_gpu_hours, "{:,.1f}".format, "GPU time whose work was not kept."
+)
+RECOVERY = Column[Result](
+    "Mean recovery", lambda r: r.mean_recovery, length, "From the loss of a node until its job ran again."
+)
 
 OVERALL: dict[str, tuple[Column[Result], ...]] = {
     "Use of the cluster": (ALLOCATION, THROUGHPUT, FRAGMENTATION, CROSSING),
@@ -84,22 +92,15 @@ OVERALL: dict[str, tuple[Column[Result], ...]] = {
         Column("Jobs finished", lambda r: r.finished_jobs, whole, "Jobs that did all their work."),
     ),
     "Disruption": (
-        Column("Preemptions", lambda r: r.preemptions, whole, "Runs that were stopped for another job."),
-        Column(
-            "Lost GPU-h", lambda r: r.lost_gpu_hours, "{:,.1f}".format, "GPU time whose work was not kept."
-        ),
+        PREEMPTIONS,
+        LOST,
         Column(
             "Duplicate runs",
             lambda r: r.duplicate_runs,
             whole,
             "Starts of a job that had finished or still had a pod, as an observer of the pods counts them.",
         ),
-        Column(
-            "Mean recovery",
-            lambda r: r.mean_recovery,
-            length,
-            "From the loss of a node until its job ran again.",
-        ),
+        RECOVERY,
         Column("Max recovery", lambda r: r.max_recovery, length, "The longest such time."),
     ),
 }
@@ -124,6 +125,12 @@ PER_TENANT: tuple[Column[Tenant], ...] = (
         "The longest that one of its jobs waited at a stretch.",
     ),
 )
+
+
+def plotted(results: list[Result]) -> list[Column[Result]]:
+    """Disruption is plotted only where there was some."""
+    disruption = [column for column in (PREEMPTIONS, LOST, RECOVERY) if any(map(column.value, results))]
+    return [ALLOCATION, THROUGHPUT, FRAGMENTATION, CROSSING, SMALL_WAIT, LARGE_WAIT, *disruption]
 
 
 def warnings(result: Result) -> list[str]:
