@@ -68,7 +68,7 @@ def read_documents(path: Path) -> list[Any]:
         documents = _json_documents(text) or _yaml_documents(text)
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise FileError(f"{path}{place}: {error.problem}") from error
+        raise FileError(f"{path}{place}: {error.problem}{_hint(text, error)}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise FileError(f"{path}: {' '.join(str(error).split())}") from error
     except RecursionError as error:
@@ -86,6 +86,15 @@ def read_objects(path: Path) -> list[Document]:
         [f"{path}, document {n + 1}" for n in range(len(documents))] if len(documents) > 1 else [str(path)]
     )
     return [found for place, raw in zip(places, documents, strict=False) for found in _unpack(raw, place)]
+
+
+def _hint(text: str, error: yaml.MarkedYAMLError) -> str:
+    """The parser does not name the character at fault, and these cannot be seen."""
+    last = error.problem_mark.line if error.problem_mark else -1
+    lines = text.split("\n")[max(last - 1, 0) : last + 1]
+    if any(line.lstrip(" ").startswith("\t") for line in lines):
+        return "; indent with spaces, not tabs"
+    return "; there is a no-break space on or just above it" if "\xa0" in "".join(lines) else ""
 
 
 def _json_documents(text: str) -> list[Any]:

@@ -8,6 +8,7 @@ from msgspec import inspect as shapes
 
 from kube.api.meta import Count, Part
 from kube.resources import Json
+from muster.importer import kinds
 from muster.importer.fitting import fit
 from muster.importer.notes import Subject
 
@@ -19,7 +20,7 @@ _OF_THE_PROCESS = {
     *("internalCertManagement", "pprofBindAddress", "tls", "visibilityServer", "featureGates"),
 }
 _LOST = {
-    "manageJobsWithoutQueueName": "A job needs a queue label, or a LocalQueue named default.",
+    "manageJobsWithoutQueueName": "Label namespaces muster.dev/managed=true, each with a LocalQueue default.",
     "managedJobsNamespaceSelector": "Muster manages every namespace but kube-system and its own.",
     "multiKueue": "Muster schedules one cluster.",
     "queueVisibility": "A waiting Workload shows its position in status.waiting.",
@@ -69,8 +70,11 @@ def read_configuration(raw: Json, subject: Subject) -> QueueDefaults:
         path = "admissionFairSharing.usageHalfLifeTime"
         setting = f"admission.scheduling.fairness.halfLifeSeconds: {_seconds(half_life, path, subject)}"
         subject.attend(path, f"Put {setting} in Muster's configuration file.")
-    if sections.get("integrations", {}).pop("frameworks", None):
-        text = "Muster manages every kind that it knows and that is installed. Others are not queued."
+    if frameworks := sections.get("integrations", {}).pop("frameworks", None):
+        for name in fit(frameworks, shapes.type_info(list[str]), "integrations.frameworks", subject) or ():
+            if not kinds.is_queued(name):
+                subject.lost(f"integrations.frameworks[{name}]", kinds.NOT_QUEUED)
+        text = "Muster manages every kind that it knows and that is installed, whether listed or not."
         subject.differs("integrations.frameworks", text)
     rest = {name: value for name, value in raw.items() if name not in (*sections, "apiVersion", "kind")}
     rest |= {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}

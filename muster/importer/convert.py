@@ -20,7 +20,7 @@ from kube.api.meta import Name, Object, Part, object_key
 from kube.api.queues import ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass
 from kube.files import Document
 from kube.resources import Json
-from muster.importer import consistency, differences, versions
+from muster.importer import consistency, differences, kinds, versions
 from muster.importer.configuration import QueueDefaults, read_configuration
 from muster.importer.fitting import fit
 from muster.importer.notes import Note, Report, Subject
@@ -72,6 +72,12 @@ def convert(documents: Iterable[Document], notes: Iterable[Note] = ()) -> Conver
                 subject.wrong("kind", "the input holds another Configuration, which differs")
         elif group == keys.KUEUE_GROUP and (meant := _mistyped(kind)):
             subject.wrong("kind", f"unknown kind; did you mean {meant}?")
+        elif (
+            group != keys.KUEUE_GROUP
+            and _names_queue(metadata)
+            and not kinds.is_queued(kinds.framework_name(group, kind))
+        ):
+            subject.lost("", kinds.NOT_QUEUED)
         elif group != keys.KUEUE_GROUP or kind not in KINDS:
             skipped[group, kind] += 1
         elif result := _object(KINDS[kind], copy.deepcopy(raw), subject):
@@ -80,10 +86,7 @@ def convert(documents: Iterable[Document], notes: Iterable[Note] = ()) -> Conver
                 subject.wrong("metadata.name", f"it is defined differently in {origin.source}")
     report.raise_errors()
     for (kind, _), (result, subject) in converted.items():
-        if kind == "ClusterQueue":
-            differences.adapt_queue(result.setdefault("spec", {}), defaults, subject)
-        elif kind == "AdmissionCheck":
-            differences.adapt_check(result["spec"], subject)
+        differences.adapt(kind, result, defaults, subject)
         differences.note_references(kind, result.get("spec", {}), converted, subject)
     report.notes += [_skipped(group, kind, count) for (group, kind), count in sorted(skipped.items())]
     if any(kind == "ClusterQueue" for kind, _ in converted):
@@ -122,6 +125,11 @@ def _body_shape(kind: type[Object]) -> shapes.StructType:
     return structs.replace(
         shape, fields=tuple(f for f in shape.fields if f.name not in ("metadata", "status"))
     )
+
+
+def _names_queue(metadata: Json) -> bool:
+    labels = metadata.get("labels")
+    return isinstance(labels, dict) and keys.user_value(labels, keys.QUEUE_NAME) is not None
 
 
 def _mistyped(kind: str) -> str | None:

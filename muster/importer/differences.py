@@ -10,7 +10,16 @@ from muster.importer.notes import Subject
 _PROVISIONING = "provisioning-request"
 
 
-def adapt_queue(spec: Json, defaults: QueueDefaults | None, subject: Subject) -> None:
+def adapt(kind: str, result: Json, defaults: QueueDefaults | None, subject: Subject) -> None:
+    if kind == "ClusterQueue":
+        _adapt_queue(result.setdefault("spec", {}), defaults, subject)
+    elif kind == "AdmissionCheck":
+        _adapt_check(result["spec"], subject)
+    elif kind == "LocalQueue" and result["metadata"]["name"] == "default":
+        _note_default_queue(subject)
+
+
+def _adapt_queue(spec: Json, defaults: QueueDefaults | None, subject: Subject) -> None:
     preemption = spec.get("preemption", {})
     reclaims = preemption.get("reclaimWithinCohort", "Never") != "Never"
     if defaults and defaults.lifecycle:
@@ -32,11 +41,17 @@ def adapt_queue(spec: Json, defaults: QueueDefaults | None, subject: Subject) ->
     if spec.get("queueingStrategy") != "StrictFIFO":
         text = "After reserveAfterSeconds (600), room is gathered for a gang that small jobs would starve."
         subject.differs("spec.queueingStrategy", text)
+    covered = {name for group in spec.get("resourceGroups", ()) for name in group["coveredResources"]}
+    if covered and not covered >= {"cpu", "memory"}:
+        text = (
+            "PyTorchJob and Ray workers need quota for cpu and memory, for their operators' init containers."
+        )
+        subject.differs("spec.resourceGroups", text)
     if "namespaceSelector" not in spec:
         subject.attend("spec.namespaceSelector", "Unset, it admits no namespace, as in Kueue. {} admits all.")
 
 
-def adapt_check(spec: Json, subject: Subject) -> None:
+def _adapt_check(spec: Json, subject: Subject) -> None:
     controller = spec["controllerName"]
     if controller == f"{keys.KUEUE_GROUP}/{_PROVISIONING}":
         spec["controllerName"] = f"{keys.GROUP}/{_PROVISIONING}"
@@ -53,6 +68,14 @@ def adapt_check(spec: Json, subject: Subject) -> None:
     subject.differs(
         "", "A check that stays Pending for timeoutSeconds (3600) counts as Retry, ten times at most."
     )
+
+
+def _note_default_queue(subject: Subject) -> None:
+    text = (
+        "Jobs with no queue label join it only once its namespace has the label"
+        f" {keys.MANAGED_NAMESPACE}=true. Until then they run outside every quota."
+    )
+    subject.attend("", text)
 
 
 def note_references(kind: str, spec: Json, present: Collection[tuple[str, str]], subject: Subject) -> None:
@@ -75,5 +98,7 @@ EVERYWHERE = (
     "A job that no flavor or quota could ever hold is rejected at once, and judged again when they change.",
     "Lowering a quota below its use evicts jobs. Kueue lets them finish.",
     "Waiting jobs gain priority with age, up to a limit, and LocalQueues take turns among equal priorities.",
+    "A running job keeps its queue and priority, and cannot be scaled up, even as an elastic-job.",
+    "A job's prebuilt-workload-name has no effect: Muster makes every Workload itself.",
     "Queued pods are scheduled by the scheduler named muster.",
 )

@@ -156,6 +156,22 @@ def test_nothing_is_dropped_in_silence():
     ]
 
 
+def test_whatever_would_start_outside_the_queues_is_named():
+    def job(api_version, kind):
+        metadata = {"name": "x", "labels": {"kueue.x-k8s.io/queue-name": "q"}}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata}
+
+    frameworks = ["batch/job", "pod", "statefulset", "kubeflow.org/mpijob", "ray.io/rayservice"]
+    conversion = run(
+        *(job("kubeflow.org/v1", "TFJob"), job("kubeflow.org/v1", "PyTorchJob"), job("v1", "Pod")),
+        *(kueue("LocalQueue", metadata={"name": name}, clusterQueue="q") for name in ("default", "other")),
+        configuration(integrations={"frameworks": frameworks}),
+    )
+    assert lost(conversion) == ["Configuration: integrations.frameworks[ray.io/rayservice]", "TFJob x"]
+    managed = [note.subject for note in conversion.report.notes if "muster.dev/managed" in note.text]
+    assert managed == ["LocalQueue default"]
+
+
 @pytest.mark.parametrize(
     ("version", "section", "expected"),
     [

@@ -75,3 +75,13 @@ def test_settings_report_every_wrong_field_at_once(tmp_path):
         settings.load(path, "admission", Limits)
     assert "admission.bodyByte: unknown field" in str(caught.value)
     assert "admission.sizes[1]: Input should be a valid integer" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("kind: A\nspec:\n\ta: 1\n", "line 3: .*not tabs"), ("apiVersion:\xa0v1\nkind: A\n", "no-break space")],
+)
+def test_a_character_that_cannot_be_seen_is_named(text, cause, tmp_path):
+    (tmp_path / "in.yaml").write_text(text, "utf-8")
+    with pytest.raises(FileError, match=cause):
+        read_objects(tmp_path / "in.yaml")
