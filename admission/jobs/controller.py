@@ -3,8 +3,9 @@
 import msgspec
 
 from admission.driver import Driver
-from admission.jobs.job import Job
+from admission.jobs.job import LEFT_TO_KUEUE, UNQUEUED, Job
 from admission.jobs.member_care import MemberCare
+from admission.jobs.options import passed_on
 from admission.jobs.registry import Registry, is_current
 from admission.jobs.roles import InvalidJob
 from admission.jobs.spec import Blueprint
@@ -18,7 +19,7 @@ from kube import keys
 from kube.api.meta import ObjectMeta, OwnerReference, encode, find_condition, is_true
 from kube.api.workload import FINISHED, REQUEUED, Workload
 from kube.client import ApiError, Client
-from kube.events import EventRecorder
+from kube.events import EventRecorder, Subject
 
 
 class JobController:
@@ -68,6 +69,7 @@ class JobController:
         if is_true(workload.status.conditions, FINISHED):
             # Either its job is gone, or the job left its queue and has come back.
             if waiting or tracked.abandoned:
+                self._take_leave(tracked, workload)
                 await self._client.delete(
                     Workload.resource, metadata.name, metadata.namespace, uid=metadata.uid
                 )
@@ -75,6 +77,13 @@ class JobController:
             await self._update(workload, wanted)
         elif waiting and _ends_pause(workload, waiting):
             await self._set_active(workload, True)
+
+    def _take_leave(self, tracked: Tracked, workload: Workload) -> None:
+        """The job is still there, suspended, and its last Event would say that it waits in a queue."""
+        if tracked.parting and tracked.parting in (UNQUEUED, LEFT_TO_KUEUE):
+            for owner in workload.metadata.owner_references:
+                subject = Subject(owner.api_version, owner.kind, tracked.namespace, owner.name, owner.uid)
+                self._events.record(subject, "LeftQueue", tracked.parting.message)
 
     async def _create(self, job: Job, wanted: Blueprint, last_attempt: int) -> None:
         owner = job.subject
@@ -96,7 +105,8 @@ class JobController:
                 raise
 
     async def _update(self, workload: Workload, wanted: Blueprint) -> None:
-        kept = {key: value for key, value in workload.metadata.annotations.items() if key != keys.DATASETS}
+        stale = passed_on(workload.metadata.annotations)
+        kept = {key: value for key, value in workload.metadata.annotations.items() if key not in stale}
         spec = msgspec.structs.replace(wanted.spec, active=workload.spec.active)
         await self._workloads.edit(workload, spec, kept | wanted.annotations)
 

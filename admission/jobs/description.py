@@ -60,9 +60,19 @@ class AddedContainer(Section):
 
     when: list[Match] = []
     """It is added only if all of these hold."""
+    role: str | None = None
+    """Of the roles that `each` finds, the only one that gets it."""
+    init: bool = False
+    """It is an init container, after the template's own."""
     requests: dict[str, str] = {}
+    limits: dict[str, str] = {}
     resources_from: FieldPath | None = None
-    """A field whose requests and limits stand instead of `requests` when it is set."""
+    """A field whose requests and limits stand instead of these when it is set."""
+
+
+class Unsupported(Match):
+    because: str
+    """Told to the owner of a job that is refused for it."""
 
 
 class RoleDescription(Section):
@@ -94,16 +104,13 @@ class RoleDescription(Section):
     """A list of `{name}`: the roles that must run before its pods are created."""
     pod_labels: dict[str, str] = {}
     """Labels that the controller adds to pods, which affinity may select on. `{job}` is the job's name."""
+    unsupported: list[Unsupported] = []
+    """The job is refused if one of these holds for the role."""
 
 
 class Retries(Section):
     limit: FieldPath
     used: FieldPath
-
-
-class Unsupported(Match):
-    because: str
-    """Told to the owner of a job that is refused for it."""
 
 
 class Gating(Section):

@@ -12,6 +12,9 @@ from kube.events import Subject
 from kube.resources import Json
 
 DELETED = Obstacle("OwnerNotFound", "the job was deleted")
+UNQUEUED = Obstacle("OwnerNotFound", "the job's queue label was removed")
+LEFT_TO_KUEUE = Obstacle("OwnerNotFound", "Kueue is installed, so the job is left to it")
+DISBANDED = Obstacle("OwnerNotFound", "its set was deleted, has left the queue, or has no pods for this gang")
 
 _NAME_LENGTH = 63
 """A Workload's name is also a label value."""

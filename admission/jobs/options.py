@@ -17,6 +17,9 @@ from placement.model import Slice, TopologyRequest
 from placement.protocol import Stickiness
 
 MAX_SLICE_LEVELS = 3
+ADMISSION_GATED_BY = f"{keys.GROUP}/admission-gated-by"
+PARAMETER_PREFIXES = (f"provreq.{keys.KUEUE_GROUP}/", f"provreq.{keys.GROUP}/")
+"""Of the annotations that are parameters of the job's ProvisioningRequest. The later prefix wins."""
 _LABEL_KEY = re.compile(
     r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.A
 )
@@ -41,6 +44,15 @@ class _SliceLevel(Struct, forbid_unknown_fields=True):
 
 def queue_of(job: Json) -> str | None:
     return keys.user_value(labels_of(job), keys.QUEUE_NAME)
+
+
+def passed_on(annotations: Labels) -> Labels:
+    """The annotations of a job that checks read from its Workload."""
+    return {
+        key: value
+        for key, value in annotations.items()
+        if key == keys.DATASETS or key.startswith(PARAMETER_PREFIXES)
+    }
 
 
 def job_options(job: Json) -> JobOptions:

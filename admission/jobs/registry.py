@@ -10,6 +10,7 @@ from admission.driver import Driver
 from admission.jobs.job import DELETED, Job
 from admission.jobs.members import Member
 from admission.jobs.namespace_room import NamespaceRoom
+from admission.jobs.options import passed_on
 from admission.jobs.roles import InvalidJob
 from admission.jobs.spec import Blueprint, Defaults, blueprint
 from admission.jobs.surroundings import Surroundings
@@ -75,6 +76,7 @@ class Registry:
         if not (new and tracked.job and new.state.shape == tracked.job.state.shape):
             tracked.blueprint = tracked.demands = None
         tracked.job = new
+        tracked.parting = None if new else tracked.parting or job.state.finished
         if new:
             tracked.follow(new.state.reservation)
         self.touch(tracked.key)
@@ -144,7 +146,7 @@ class Registry:
         admission = workload.status.admission
         admitted = {one.name: one.count for one in admission.pod_set_assignments} if admission else {}
         tracked.abandoned = job is None and self._owner_is_followed(workload)
-        finished = job.state.finished if job else DELETED if tracked.abandoned else None
+        finished = job.state.finished if job else (tracked.parting or DELETED) if tracked.abandoned else None
         if job is None and not tracked.abandoned and (run := engine.wish(uid)):
             tracked.follow(run.reservation)
         budgets = self.around.budgets.within(tracked.namespace)
@@ -239,4 +241,4 @@ def is_current(workload: Workload, wanted: Blueprint) -> bool:
     """All of the spec follows the job, but for `active`."""
     spec, annotations = workload.spec, workload.metadata.annotations
     same_spec = spec is wanted.spec or spec == msgspec.structs.replace(wanted.spec, active=spec.active)
-    return same_spec and annotations.get(keys.DATASETS) == wanted.annotations.get(keys.DATASETS)
+    return same_spec and passed_on(annotations) == wanted.annotations

@@ -66,9 +66,13 @@ def read_roles(kind: KindDescription, job: Json) -> list[JobRole]:
 
 
 def refuse_unsupported(kind: KindDescription, job: Json) -> None:
-    for match in kind.unsupported:
-        if match.holds(job):
-            raise InvalidJob(f"{spelled(locate(job, match.path) or ())} cannot be queued: {match.because}")
+    tests = [
+        (match, base) for role in kind.roles for match in role.unsupported for _, base in _entries(role, job)
+    ]
+    for match, base in [*((match, ()) for match in kind.unsupported), *tests]:
+        if match.holds(job, base):
+            field = spelled(locate(job, match.path, base) or ())
+            raise InvalidJob(f"{field} cannot be queued: {match.because}")
 
 
 def _entries(description: RoleDescription, job: Json) -> Iterator[tuple[str, Pointer]]:
@@ -94,7 +98,7 @@ def _role(description: RoleDescription, job: Json, name: str, base: Pointer) -> 
     template = value_at(job, template_at) or description.default_template
     if not isinstance(value_at(template, ("spec", "containers")), list):
         raise InvalidJob(f"{spelled(template_at)} is not a pod template with containers")
-    template = _with_added_containers(description, job, base, template)
+    template = _with_added_containers(description, job, name, base, template)
     factors = [_factor(factor, job, base) for factor in description.count]
     count = math.prod(factors)
     role = JobRole(name, template, template_at, count, needed=count)
@@ -115,17 +119,16 @@ def _role(description: RoleDescription, job: Json, name: str, base: Pointer) -> 
     return role
 
 
-def _with_added_containers(description: RoleDescription, job: Json, base: Pointer, template: Any) -> Any:
-    added = [
-        {
-            "resources": (one.resources_from and read(job, one.resources_from, base))
-            or {"requests": one.requests}
-        }
-        for one in description.added_containers
-        if all(match.holds(job, base) for match in one.when)
-    ]
-    spec = template["spec"]
-    return template | {"spec": spec | {"containers": spec["containers"] + added}} if added else template
+def _with_added_containers(
+    description: RoleDescription, job: Json, name: str, base: Pointer, template: Any
+) -> Any:
+    for one in description.added_containers:
+        if one.role in (None, name) and all(match.holds(job, base) for match in one.when):
+            own = one.resources_from and read(job, one.resources_from, base)
+            container = {"resources": own or {"requests": one.requests, "limits": one.limits}}
+            spec, field = template["spec"], "initContainers" if one.init else "containers"
+            template = template | {"spec": spec | {field: [*(spec.get(field) or ()), container]}}
+    return template
 
 
 def _factor(factor: Factor, job: Json, base: Pointer) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from admission.jobs.documents import annotations_of, labels_of
-from admission.jobs.options import JobOptions, job_options, role_topology
+from admission.jobs.options import ADMISSION_GATED_BY, JobOptions, job_options, passed_on, role_topology
 from admission.jobs.roles import InvalidJob, JobRole, spelled
 from admission.policy.facts import Obstacle
 from kube import keys
@@ -20,7 +20,6 @@ from kube.resources import PRIORITY_CLASSES, Json
 from kube.volumes import Storage, VolumeNotReady
 from placement.constraints import Constraints, Labels, Toleration
 
-_COPIED_ANNOTATIONS = (keys.DATASETS,)
 _IDENTITY_LABELS = ("controller-uid", "job-name")
 
 
@@ -70,7 +69,11 @@ def blueprint(job: Json, roles: list[JobRole], defaults: Defaults, max_gang_size
         stickiness=options.stickiness,
         elastic=options.elastic,
     )
-    annotations = {key: value for key, value in annotations_of(job).items() if key in _COPIED_ANNOTATIONS}
+    annotations = passed_on(annotations_of(job))
+    if holders := (keys.user_value(annotations_of(job), ADMISSION_GATED_BY) or "").strip():
+        obstacles.append(
+            Obstacle("AdmissionGated", f"its annotation admission-gated-by names {holders[:200]}")
+        )
     claims_devices = any(role.template["spec"].get("resourceClaims") for role in roles)
     return Blueprint(spec, annotations, next(iter(obstacles), None), claims_devices)
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from admission.jobs.description import KindDescription, Match
 from admission.jobs.documents import annotations_of, clone, json_patch, labels_of, locate, read, write
-from admission.jobs.job import DELETED, JobState, workload_name
+from admission.jobs.job import DELETED, LEFT_TO_KUEUE, UNQUEUED, JobState, workload_name
 from admission.jobs.kind_watch import KindWatch
 from admission.jobs.members import parse_time
 from admission.jobs.options import queue_of
@@ -91,6 +91,8 @@ class KindSource(KindWatch):
     def parse(self, raw: Json) -> SuspendableJob | None:
         release = release_of(raw)
         if release is None and (queue_of(raw) is None or self._kueue.admits(raw)):
+            if is_suspended(self.kind, raw):
+                self._let_go(raw, UNQUEUED if queue_of(raw) is None else LEFT_TO_KUEUE)
             return None
         original = restored(raw)
         roles = read_roles(self.kind, original)
@@ -171,6 +173,14 @@ class KindSource(KindWatch):
             self.parse,
             lambda _, old, new: self._on_change(old, new),
             on_unreadable=self._complain,
+        )
+
+    def _let_go(self, raw: Json, why: Obstacle) -> None:
+        """It may have a Workload, even from before this process started, which is to end with the reason."""
+        subject = self._subject(raw)
+        name = workload_name(subject.kind, subject.name, subject.uid)
+        self._on_change(
+            SuspendableJob(self, subject, name, JobState(0, 0, {}, finished=why), b"", False), None
         )
 
     def _complain(self, raw: Json, error: Exception) -> None:

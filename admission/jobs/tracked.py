@@ -56,6 +56,8 @@ class Tracked(Struct):
     """Of the Workload, once it exists."""
     abandoned: bool = False
     """Its job is certainly gone, rather than of a kind that cannot be seen."""
+    parting: Obstacle | None = None
+    """Why its job is gone, if its source has said so."""
     members: dict[str, Member] = {}
     attempt: Attempt | None = None
     last_attempt: int = 0

@@ -11,6 +11,9 @@ SLICES = Resource(GROUP, "v1", "resourceslices", "ResourceSlice", namespaced=Fal
 TEMPLATES = Resource(GROUP, "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
 CLAIMS = Resource(GROUP, "v1", "resourceclaims", "ResourceClaim")
 
+CLASS_SUFFIX = f".deviceclass.{GROUP}/devices"
+"""After a class's name, it makes the name that Kubernetes' own ResourceQuota gives to its devices."""
+
 DeviceId = tuple[str, str, str]
 """Driver, pool and device."""
 
@@ -54,8 +57,7 @@ class Allocation(Struct, frozen=True):
 
 def class_of(raw: Json) -> DeviceClass:
     spec = raw.get("spec") or {}
-    # The name that Kubernetes' own ResourceQuota gives to a class's devices.
-    resource = spec.get("extendedResourceName") or f"{raw['metadata']['name']}.deviceclass.{GROUP}/devices"
+    resource = spec.get("extendedResourceName") or raw["metadata"]["name"] + CLASS_SUFFIX
     return DeviceClass(resource, comparisons(spec.get("selectors") or ()))
 
 

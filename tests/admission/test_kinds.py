@@ -1,5 +1,7 @@
 """The shipped descriptions read each kind as its own controller does."""
 
+import re
+
 import pytest
 import yaml
 
@@ -7,7 +9,7 @@ from admission.jobs import trainer
 from admission.jobs.description import kind_of, known_kinds
 from admission.jobs.documents import clone, read, write
 from admission.jobs.release import restored, resumed, suspended
-from admission.jobs.roles import InvalidJob, read_roles, refuse_unsupported
+from admission.jobs.roles import InvalidJob, read_roles, refuse_unsupported, spelled
 from admission.jobs.suspendable import awaits_admission
 from admission.kueue import CONDITION, Kueue
 from admission.policy.effects import Run
@@ -21,6 +23,7 @@ from tests.e2e.kinds.support import example
 from tests.harness.builders import GPU
 
 KINDS = known_kinds([])
+EXCLUSIVE, LWS = "alpha.jobset.sigs.k8s.io/exclusive-topology", "leaderworkerset.sigs.k8s.io"
 
 
 def queued(name, **spec):
@@ -112,6 +115,31 @@ def test_a_ray_head_is_charged_for_the_containers_that_kuberay_adds():
     assert requests(sidecar, "head")["cpu"] == plain * 1.5 and "submitter" not in roles(sidecar)
 
 
+@pytest.mark.parametrize(
+    ("name", "role", "cpu", "mebibytes"),
+    [("pytorchjob", "worker", 50, 10), ("raycluster", "gpu", 200, 256), ("rayjob", "gpu", 200, 256)],
+)
+def test_a_worker_that_asks_only_for_gpus_is_charged_for_its_operators_init_container(
+    name, role, cpu, mebibytes
+):
+    job = queued(name)
+    assert requests(job, role) == {GPU: 4, "cpu": cpu, "memory": mebibytes * 2**20}
+    assert "initContainers" not in str(job)
+
+
+def test_only_workers_with_a_master_wait_for_one():
+    job = queued("pytorchjob")
+    assert requests(job, "master") == {GPU: 4}
+    del job["spec"]["pytorchReplicaSpecs"]["Master"]
+    assert requests(job, "worker") == {GPU: 4}
+
+
+def test_rays_history_collector_runs_in_every_pod():
+    collector = {"collectorOptions": {"image": "c", "resources": {"limits": {"cpu": 1}}}}
+    job = queued("raycluster", historyServerOptions=collector)
+    assert [requests(job, role)["cpu"] for role in ("head", "gpu")] == [2000, 1000]
+
+
 def test_a_rayjob_gets_kuberays_own_submitter_written_out():
     (submitter,) = read(queued("rayjob"), "spec.submitterPodTemplate.spec.containers")
     assert submitter["image"] == "registry.example/ray:2"
@@ -122,15 +150,19 @@ def test_a_rayjob_gets_kuberays_own_submitter_written_out():
     ("name", "at"),
     [
         ("rayjob", ("spec", "clusterSelector")),
-        ("jobset", ("metadata", "annotations", "alpha.jobset.sigs.k8s.io/exclusive-topology")),
-        ("leaderworkerset", ("metadata", "annotations", "leaderworkerset.sigs.k8s.io/exclusive-topology")),
+        ("rayjob", ("spec", "deletionStrategy", "deletionRules")),
+        ("rayjob", ("spec", "deletionStrategy", "onFailure", "policy")),
+        ("jobset", ("spec", "replicatedJobs", 1, "template", "metadata", "annotations", EXCLUSIVE)),
+        ("leaderworkerset", ("metadata", "annotations", f"{LWS}/subgroup-exclusive-topology")),
+        ("jobset", ("metadata", "annotations", EXCLUSIVE)),
+        ("leaderworkerset", ("metadata", "annotations", f"{LWS}/exclusive-topology")),
     ],
 )
 def test_what_could_never_start_is_refused_by_name(name, at):
     (job,) = example(name)
     refuse_unsupported(kind_of(KINDS, job), job)
-    write(job, at, "set")
-    with pytest.raises(InvalidJob, match=f"{'.'.join(at)} cannot be queued"):
+    write(job, at, "DeleteNone")
+    with pytest.raises(InvalidJob, match=re.escape(f"{spelled(at)} cannot be queued")):
         refuse_unsupported(kind_of(KINDS, job), job)
 
 

@@ -60,6 +60,18 @@ def test_every_role_carries_its_resources_and_the_domain():
     assert resources == {"requests": {GPU: "8", "memory": "1Gi"}, "limits": {GPU: "8"}}
 
 
+def test_a_jobs_own_parameters_stand_before_the_configured_ones():
+    own = {
+        "provreq.muster.dev/b": "3",
+        "provreq.kueue.x-k8s.io/b": "2",
+        "provreq.kueue.x-k8s.io/c": "2",
+        "d": "2",
+    }
+    spec = ProvisioningRequestConfigSpec("c", parameters={"a": "1", "c": "1"})
+    made, _ = build(spec, workload(annotations=own), "gate", GANG, {})
+    assert made["spec"]["parameters"] == {"a": "1", "b": "3", "c": "2"}
+
+
 def test_without_a_known_domain_all_roles_attract_each_other():
     _, pods = built()
     for pod in pods:

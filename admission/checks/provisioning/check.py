@@ -13,6 +13,7 @@ from admission.checks.provisioning.request import (
     TEMPLATES,
     WORKLOAD_UID,
     build,
+    claimed_devices,
     managed_roles,
     request_name,
 )
@@ -88,8 +89,10 @@ class ProvisioningCheck(BuiltinCheck[ProvisioningRequestConfig]):
 
     async def _ask_for_nodes(self, case: _Case, admission: Admission) -> Finding:
         spec, gang = case.parameters.spec, self._gang(case.entry, admission)
-        if not managed_roles(spec, gang):
+        if not (roles := managed_roles(spec, gang)):
             return Finding("Pending", "Waiting for nodes; the autoscaler manages none of the job's resources")
+        if devices := claimed_devices(roles):
+            return Finding("Pending", f"Waiting for nodes; a ProvisioningRequest cannot ask for {devices[0]}")
         domain = admission.domain or await self._target_domain(gang, admission)
         body, templates = build(spec, case.entry.workload, case.check.key, gang, domain)
         try:

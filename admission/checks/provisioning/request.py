@@ -4,10 +4,12 @@ import hashlib
 
 from msgspec import structs
 
+from admission.jobs.options import PARAMETER_PREFIXES
 from kube import keys
 from kube.api.check_parameters import ProvisioningRequestConfigSpec
 from kube.api.meta import OwnerReference, encode, quantities
 from kube.api.workload import Workload
+from kube.devices.records import CLASS_SUFFIX
 from kube.resources import Json, Resource
 from placement.constraints import Constraints, Labels, LabelSelector, NodeSelectorTerm, PodAffinityTerm
 from placement.model import CPU, HOSTNAME, MEMORY, PODS, Gang, Role
@@ -28,6 +30,11 @@ def request_name(workload: Workload, check: str) -> str:
 def managed_roles(spec: ProvisioningRequestConfigSpec, gang: Gang) -> list[Role]:
     wanted = spec.managed_resources
     return [r for r in gang.roles if r.count and (not wanted or any(r.requests.get(name) for name in wanted))]
+
+
+def claimed_devices(roles: list[Role]) -> list[str]:
+    """Their names are Muster's own. No new node would have such a resource, so a request could only fail."""
+    return sorted({name for role in roles for name in role.requests if name.endswith(CLASS_SUFFIX)})
 
 
 def build(
@@ -52,11 +59,20 @@ def build(
         "metadata": _metadata(name, workload, check),
         "spec": {
             "provisioningClassName": spec.provisioning_class_name,
-            "parameters": spec.parameters,
+            "parameters": spec.parameters | _own_parameters(workload),
             "podSets": pod_sets,
         },
     }
     return request, templates
+
+
+def _own_parameters(workload: Workload) -> Labels:
+    return {
+        key.removeprefix(prefix): value
+        for prefix in PARAMETER_PREFIXES
+        for key, value in workload.metadata.annotations.items()
+        if key.startswith(prefix)
+    }
 
 
 def _metadata(name: str, workload: Workload, check: str) -> Json:

@@ -1,7 +1,7 @@
 """Reads a gang's roles and standing from its pods, and decides which of them go, stay or leave."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -35,7 +35,7 @@ class ReplicaSet(Struct, frozen=True):
     metadata: Json
     roles: list[JobRole]
     templates: str
-    """A digest of what the roles' pods ask for."""
+    """A digest of what the roles' pods ask for, and of which queue."""
 
 
 class Seat(NamedTuple):
@@ -61,12 +61,15 @@ class Gang:
         pods: Iterable[QueuedPod],
         owner: ReplicaSet | None,
         succeeded: Iterable[QueuedPod],
+        outdated: Container[str] = (),
     ) -> None:
+        """`outdated` has the UIDs of the pods that were made before the set's templates changed."""
         self.key, self.owner, self.succeeded = key, owner, list(succeeded)
         self.pods = sorted(pods, key=lambda pod: (pod.created, pod.name))
         alive = [pod for pod in self.pods if not pod.ended]
         self.released = [pod for pod in alive if pod.reservation]
         self.waiting = [pod for pod in alive if not (pod.reservation or pod.terminating)]
+        self.outdated = [pod for pod in self.waiting if pod.uid in outdated]
         self.grant = _grant_of(self.released[0]) if self.released else None
 
     @property
@@ -100,6 +103,8 @@ class Gang:
         """A gang is admitted only once all the pods exist that start first."""
         if self.released or not (self.owner or self.waiting):
             return None
+        if self.outdated:
+            return Obstacle("PodsMissing", "its pods are being made again from the new template")
         for pod in self.waiting:
             if gate := next((gate for gate in pod.gates if gate not in _OWN_GATES), None):
                 return Obstacle("PodsMissing", f"the pod {pod.name} is held by the scheduling gate {gate}")
@@ -136,11 +141,14 @@ class Gang:
             run is None or any(pod.reservation != run.reservation for pod in self.released)
         ):
             return self._stop()
+        if self.outdated and not self.released:
+            # A rollout replaces a pod only once the one before it is ready, which no gated pod becomes.
+            return Moves(delete=self.outdated, why="they wait with a template that has since changed")
         if run is None or (not self.released and (self.awaited or self.needed != _counts(run, self.needed))):
             return Moves()
         if self.waiting and self._outgrown():
             return self._stop()._replace(
-                why="its size or pod templates have changed, so it queues again whole"
+                why="its size, queue or pod templates have changed, so it queues again whole"
             )
         needed = self.needed
         vacant = Counter({role: min(count, needed.get(role, 0)) for role, count in run.counts.items()})

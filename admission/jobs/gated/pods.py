@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from admission.jobs.description import Kinds
 from admission.jobs.documents import annotations_of, labels_of
+from admission.jobs.options import PARAMETER_PREFIXES
 from admission.jobs.roles import InvalidJob
 from kube import keys
 from kube.pods import controller_of, gates_of, shared
@@ -18,7 +19,7 @@ from kube.resources import Json
 from placement.constraints import Labels
 
 SINGLE, PLAIN = "Pod", "PodGroup"
-_USER_PREFIXES = (f"{keys.GROUP}/", f"{keys.KUEUE_GROUP}/")
+_USER_PREFIXES = (f"{keys.GROUP}/", f"{keys.KUEUE_GROUP}/", *PARAMETER_PREFIXES)
 _CONTAINER_FIELDS = ("image", "resources", "ports", "restartPolicy")
 _POD_FIELDS = (
     "affinity",

@@ -37,7 +37,8 @@ class SetSource(KindWatch):
 
 def set_of(kind: KindDescription, raw: Json) -> ReplicaSet | None:
     """None unless the webhook has marked its templates."""
-    roles = read_roles(kind, raw) if queue_of(raw) else []
+    queue = queue_of(raw) or ""
+    roles = read_roles(kind, raw) if queue else []
     if not roles or any(annotations_of(role.template).get(keys.GANG_OF) != kind.kind for role in roles):
         return None
     metadata = raw["metadata"]
@@ -49,5 +50,5 @@ def set_of(kind: KindDescription, raw: Json) -> ReplicaSet | None:
             "annotations": user_keys(annotations_of(raw)),
         },
         share_domain(roles),
-        digest(b"".join(encoded_spec(role.template["spec"]) for role in roles)),
+        digest(b"".join([queue.encode(), *(encoded_spec(role.template["spec"]) for role in roles)])),
     )

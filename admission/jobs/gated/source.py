@@ -14,7 +14,7 @@ from admission.jobs.description import Kinds
 from admission.jobs.gated import edits
 from admission.jobs.gated.gangs import Gang, ReplicaSet
 from admission.jobs.gated.pods import PLAIN, SINGLE, GangKey, Grant, QueuedPod, queued_pod_of
-from admission.jobs.job import JobState, workload_name
+from admission.jobs.job import DISBANDED, JobState, workload_name
 from admission.jobs.roles import JobRole
 from admission.policy.effects import Run
 from kube import keys
@@ -56,11 +56,13 @@ class Flock(Struct):
     pods: dict[str, QueuedPod] = {}
     succeeded: dict[str, QueuedPod] = {}
     """Also those that have been deleted since."""
+    outdated: set[str] = set()
     last_reservation: str = ""
     job: GatedJob | None = None
     timer: asyncio.Handle | None = None
     emptied_at: float | None = None
     expiry: asyncio.Handle | None = None
+    complaint: asyncio.Handle | None = None
 
 
 class GatedSource:
@@ -94,6 +96,8 @@ class GatedSource:
         else:
             del self._sets[name]
         for key in [key for key in self._flocks if key[:3] == name]:
+            if old and new and old.templates != new.templates:
+                self._flocks[key].outdated = set(self._flocks[key].pods)
             self._look(key)
 
     def flush(self) -> None:
@@ -103,7 +107,7 @@ class GatedSource:
 
     def stop(self) -> None:
         for flock in self._flocks.values():
-            for timer in filter(None, (flock.timer, flock.expiry)):
+            for timer in filter(None, (flock.timer, flock.expiry, flock.complaint)):
                 timer.cancel()
 
     async def steer(self, key: GangKey, run: Run | None) -> GatedJob | None:
@@ -171,13 +175,32 @@ class GatedSource:
             flock.job = msgspec.structs.replace(old, gang=new.gang)
             return flock.job
         if old and (new is None or new.workload_name != old.workload_name):
+            if old.gang.owner:
+                old = msgspec.structs.replace(
+                    old, state=msgspec.structs.replace(old.state, finished=DISBANDED)
+                )
             self._on_change(old, None)
         if new:
             flock.last_reservation = new.state.reservation or flock.last_reservation
             self._on_change(old, new)
         elif not flock.pods:
             del self._flocks[key]
+        elif flock.complaint is None:
+            # The news of a new set may trail that of its pods.
+            flock.complaint = asyncio.get_running_loop().call_later(
+                _RECREATION_SECONDS, self._complain, key, flock
+            )
         return new
+
+    def _complain(self, key: GangKey, flock: Flock) -> None:
+        """Pods with no set have no Workload to say why they wait. A set of their name would adopt them."""
+        flock.complaint = None
+        message = (
+            f"no queued {key.kind} owns this pod, so it stays gated; create that again, or delete the pod"
+        )
+        for pod in () if flock.job else Gang(key, flock.pods.values(), None, ()).waiting:
+            subject = Subject("v1", "Pod", key.namespace, pod.name, pod.uid)
+            self._events.record(subject, "OwnerNotFound", message, warning=True)
 
     def _job(self, key: GangKey, flock: Flock) -> GatedJob | None:
         owner = self._sets.get(key[:3])
@@ -188,7 +211,7 @@ class GatedSource:
             flock.emptied_at and time.monotonic() - flock.emptied_at >= _RECREATION_SECONDS
         ):
             return None
-        gang = Gang(key, flock.pods.values(), owner, flock.succeeded.values())
+        gang = Gang(key, flock.pods.values(), owner, flock.succeeded.values(), flock.outdated)
         if owner:
             subject, identity = owner.subject, f"{owner.subject.uid}/{key.part}"
             name = workload_name(key.kind, f"{key.name}-{key.part}".rstrip("-"), identity)

@@ -14,9 +14,12 @@ roles:
     dependsOn: dependsOn
     afterEarlierRolesWhen: [{path: $.spec.startupPolicy.startupPolicyOrder, values: [InOrder]}]
     podLabels: {jobset.sigs.k8s.io/jobset-name: "{job}", jobset.sigs.k8s.io/replicatedjob-name: "{role}"}
+    unsupported:
+      - path: template.metadata.annotations.alpha\.jobset\.sigs\.k8s\.io/exclusive-topology
+        because: &held JobSet would hold each Job's pods back until its first is bound; use muster.dev/podset-slice-required-topology
 unsupported:
   - path: metadata.annotations.alpha\.jobset\.sigs\.k8s\.io/exclusive-topology
-    because: JobSet would hold each Job's pods back until its first is bound; use muster.dev/podset-slice-required-topology
+    because: *held
 succeeded:
   - {path: "status.conditions[type=Completed].status", values: ["True"], message: "status.conditions[type=Completed].message"}
 failed:

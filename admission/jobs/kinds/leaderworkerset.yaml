@@ -26,3 +26,5 @@ roles:
 unsupported:
   - path: metadata.annotations.leaderworkerset\.sigs\.k8s\.io/exclusive-topology
     because: its workers would be created only once their leader is bound; use muster.dev/required-topology
+  - path: metadata.annotations.leaderworkerset\.sigs\.k8s\.io/subgroup-exclusive-topology
+    because: its pods would get affinity that the plan does not know of; use muster.dev/podset-slice-required-topology

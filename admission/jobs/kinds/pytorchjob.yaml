@@ -5,6 +5,13 @@ suspend: spec.runPolicy.suspend
 roles:
   - each: spec.pytorchReplicaSpecs
     count: [{path: replicas, rankLabel: training.kubeflow.org/replica-index}]
+    addedContainers:
+      # It waits for the master's address.
+      - role: worker
+        when: [{path: $.spec.pytorchReplicaSpecs.Master}]
+        init: true
+        requests: {cpu: 50m, memory: 10Mi}
+        limits: {cpu: 100m, memory: 20Mi}
     podLabels: {training.kubeflow.org/job-name: "{job}", training.kubeflow.org/replica-type: "{role}"}
 succeeded:
   - {path: "status.conditions[type=Succeeded].status", values: ["True"], message: "status.conditions[type=Succeeded].message"}

@@ -7,7 +7,15 @@ roles:
     addedContainers:
       - when: [{path: $.spec.enableInTreeAutoscaling}]
         resourcesFrom: $.spec.autoscalerOptions.resources
-        requests: {cpu: 500m, memory: 512Mi}
+        limits: {cpu: 500m, memory: 512Mi}
+      - when: [{path: $.spec.tlsOptions.enabled}]
+        init: true
+        limits: {cpu: 50m, memory: 64Mi}
+      - &collector
+        when: [{path: $.spec.historyServerOptions.collectorOptions}]
+        resourcesFrom: $.spec.historyServerOptions.collectorOptions.resources
+        requests: {cpu: 50m, memory: 64Mi}
+        limits: {cpu: 200m, memory: 256Mi}
     podLabels: {ray.io/node-type: head, ray.io/group: headgroup}
   - each: spec.workerGroupSpecs
     nameFrom: groupName
@@ -15,4 +23,7 @@ roles:
     count:
       - {path: replicas, default: 0, atLeast: minReplicas, atMost: maxReplicas, rankLabel: ray.io/worker-group-replica-index}
       - {path: numOfHosts, rankLabel: ray.io/replica-host-index}
+    addedContainers:
+      - {init: true, limits: {cpu: 200m, memory: 256Mi}}  # It waits for the head.
+      - *collector
     podLabels: {ray.io/node-type: worker, ray.io/group: "{role}"}

@@ -7,9 +7,18 @@ roles:
     addedContainers:
       - when: [{path: $.spec.rayClusterSpec.enableInTreeAutoscaling}]
         resourcesFrom: $.spec.rayClusterSpec.autoscalerOptions.resources
-        requests: {cpu: 500m, memory: 512Mi}
+        limits: {cpu: 500m, memory: 512Mi}
+      - when: [{path: $.spec.rayClusterSpec.tlsOptions.enabled}]
+        init: true
+        limits: {cpu: 50m, memory: 64Mi}
+      - &collector
+        when: [{path: $.spec.rayClusterSpec.historyServerOptions.collectorOptions}]
+        resourcesFrom: $.spec.rayClusterSpec.historyServerOptions.collectorOptions.resources
+        requests: {cpu: 50m, memory: 64Mi}
+        limits: {cpu: 200m, memory: 256Mi}
       - when: [{path: $.spec.submissionMode, values: [SidecarMode]}]
         requests: {cpu: 500m, memory: 200Mi}
+        limits: {cpu: "1", memory: 1Gi}
     podLabels: {ray.io/node-type: head, ray.io/group: headgroup}
   - each: spec.rayClusterSpec.workerGroupSpecs
     nameFrom: groupName
@@ -17,6 +26,9 @@ roles:
     count:
       - {path: replicas, default: 0, atLeast: minReplicas, atMost: maxReplicas, rankLabel: ray.io/worker-group-replica-index}
       - {path: numOfHosts, rankLabel: ray.io/replica-host-index}
+    addedContainers:
+      - {init: true, limits: {cpu: 200m, memory: 256Mi}}  # It waits for the head.
+      - *collector
     podLabels: {ray.io/node-type: worker, ray.io/group: "{role}"}
   - name: submitter
     when: [{path: spec.submissionMode, values: [K8sJobMode, null]}]
@@ -32,6 +44,10 @@ roles:
 switchOn: [spec.shutdownAfterJobFinishes]
 unsupported:
   - {path: spec.clusterSelector, because: the job would run on a cluster that exists already; queue that RayCluster instead}
+  - path: spec.deletionStrategy.deletionRules
+    because: &shutdown KubeRay suspends a RayJob only with shutdownAfterJobFinishes, which this excludes
+  - {path: spec.deletionStrategy.onSuccess.policy, values: [DeleteNone], because: *shutdown}
+  - {path: spec.deletionStrategy.onFailure.policy, values: [DeleteNone], because: *shutdown}
 failed:
   - {path: status.jobDeploymentStatus, values: [Failed, ValidationFailed], message: status.message}
 succeeded:

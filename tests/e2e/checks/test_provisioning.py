@@ -53,8 +53,11 @@ def wait_cleaned(cluster):
 
 
 def test_a_pool_at_zero_is_asked_for_the_whole_gang_and_revoking_it_stops_the_job(cluster, autoscaled):
-    cluster.create(builders.job("train", pods=3, queue="main", required=RACK, gpus=8, cpu=4, memory="2Gi"))
+    job = builders.job("train", pods=3, queue="main", required=RACK, gpus=8, cpu=4, memory="2Gi")
+    job["metadata"]["annotations"]["provreq.kueue.x-k8s.io/maxRunDurationSeconds"] = "600"
+    cluster.create(job)
     request = next_request(cluster)
+    assert request["spec"]["parameters"]["maxRunDurationSeconds"] == "600"
     count, pod = shape(cluster, request)
     assert (count, pod["nodeSelector"]) == (3, {"test": cluster.prefix})
     assert pod["containers"][0]["resources"]["requests"] == {GPU: "8", "cpu": "4", "memory": "2Gi"}
@@ -108,6 +111,20 @@ def test_a_request_is_withdrawn_when_room_becomes_free(cluster, autoscaled):
     cluster.delete("Job", "first")
     cluster.wait_running(1, job="second")
     wait_cleaned(cluster)
+
+
+def test_no_request_is_made_for_devices_that_only_a_claim_can_ask_for(cluster, autoscaled):
+    devices = "gpu.example.org.deviceclass.resource.k8s.io/devices"
+    quotas = [{"name": cluster.name("gpu"), "resources": [{"name": devices, "nominalQuota": 4}]}]
+    gated_queue(
+        cluster, "autoscale", name="dra", resourceGroups=[{"coveredResources": [devices], "flavors": quotas}]
+    )
+    containers = [builders.container(resources={"limits": {devices: 4}})]
+    cluster.create(builders.job("train", queue="dra", containers=containers))
+    wait_state(cluster, "train", "Pending", f"cannot ask for {devices}")
+    assert not cluster.list(REQUESTS.kind)
+    cluster.add_nodes(per_rack=1, resources={devices: 4})
+    cluster.wait_running(1, job="train")
 
 
 def test_the_api_server_takes_templates_with_every_kind_of_constraint(cluster):

@@ -39,6 +39,14 @@ def pod_of(owner, name, template, labels):
     return child(owner, "v1", "Pod", name, template["spec"], **template["metadata"])
 
 
+def with_init_container(pod, cpu, memory):
+    resources = {"requests": {"cpu": cpu, "memory": memory}}
+    pod["spec"]["initContainers"] = [
+        {"name": "wait", "image": "registry.example/wait:1", "resources": resources}
+    ]
+    return pod
+
+
 def children(cluster, owner, kind):
     found = cluster.list(kind)
     return {
@@ -144,9 +152,10 @@ def kubeflow_pods(obj, role, spec):
 
 def training_operator(cluster, obj):
     roles = obj["spec"].get("pytorchReplicaSpecs") or obj["spec"]["tfReplicaSpecs"]
-    keep(
-        cluster, obj, "Pod", [pod for role in roles for pod in kubeflow_pods(obj, role.lower(), roles[role])]
-    )
+    pods = {role: kubeflow_pods(obj, role.lower(), roles[role]) for role in roles}
+    if obj["kind"] == "PyTorchJob":
+        pods["Worker"] = [with_init_container(pod, "50m", "10Mi") for pod in pods["Worker"]]
+    keep(cluster, obj, "Pod", [pod for role in roles for pod in pods[role]])
 
 
 def mpijob(cluster, obj):
@@ -161,7 +170,7 @@ def mpijob(cluster, obj):
 def raycluster(cluster, obj):
     name, spec = obj["metadata"]["name"], obj["spec"]
     pods = [pod_of(obj, f"{name}-head", spec["headGroupSpec"]["template"], {"ray.io/group": "headgroup"})]
-    pods += [
+    workers = [
         pod_of(
             obj,
             f"{name}-{group['groupName']}-{index}",
@@ -171,6 +180,7 @@ def raycluster(cluster, obj):
         for group in spec["workerGroupSpecs"]
         for index in range(group["replicas"])
     ]
+    pods += [with_init_container(pod, "200m", "256Mi") for pod in workers]
     return keep(cluster, obj, "Pod", [] if spec.get("suspend") or is_over(obj) else pods)
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kube import keys
 from tests.e2e.admission.steps import refused
 from tests.e2e.kinds import support
 from tests.e2e.kinds.support import QUEUE, bound, example, holds_nothing, wait_reasons
@@ -72,6 +73,43 @@ def test_a_statefulset_gang_shrinks_in_place_and_queues_again_whole_to_grow(clus
     cluster.wait_running(4)
     assert not uids() & first
     assert cluster.workload("shards")["spec"]["podSets"][0]["count"] == 4
+
+
+def test_a_statefulset_follows_a_new_template_while_it_waits_and_a_new_queue_while_it_runs(cluster):
+    (shards,) = example("statefulset")
+    (container,) = shards["spec"]["template"]["spec"]["containers"]
+    container["resources"]["limits"][builders.GPU] = 8
+    cluster.create(shards)
+    cluster.wait(lambda: len(cluster.pods()) == 3 and wait_reasons(cluster), "three pods to wait")
+    container["resources"]["limits"][builders.GPU] = 4
+    cluster.patch("StatefulSet", "shards", {"spec": {"template": {"spec": {"containers": [container]}}}})
+    cluster.wait_running(3)
+    assert cluster.workload("shards")["status"]["attempt"] == 1
+
+    cluster.patch(
+        "StatefulSet", "shards", {"metadata": {"labels": {keys.QUEUE_NAME: cluster.add_queue("other")}}}
+    )
+    cluster.wait(
+        lambda: cluster.workload("shards")["status"]["admission"]["clusterQueue"] == cluster.name("other"),
+        "the other queue to admit it",
+    )
+    cluster.wait_running(3)
+
+
+def test_the_gated_pods_of_a_set_that_is_gone_say_why_they_wait_until_it_is_back(cluster):
+    def told():
+        return {one["involvedObject"]["name"] for one in cluster.events() if "no queued" in one["message"]}
+
+    cluster.patch("LocalQueue", QUEUE, {"spec": {"stopPolicy": "Hold"}})
+    cluster.wait(lambda: condition(cluster.get("LocalQueue", QUEUE), "Active")["status"] == "False")
+    cluster.create(*example("statefulset"))
+    cluster.wait(lambda: len(cluster.pods()) == 3 and wait_reasons(cluster), "three pods to wait")
+    path = cluster.api.path("StatefulSet", cluster.namespace, "shards")
+    cluster.request("DELETE", path, {"propagationPolicy": "Orphan"})
+    cluster.wait(lambda: told() == {"shards-0", "shards-1", "shards-2"}, "an Event on each pod")
+    cluster.patch("LocalQueue", QUEUE, {"spec": {"stopPolicy": "None"}})
+    cluster.create(*example("statefulset"))
+    cluster.wait_running(3)
 
 
 def test_an_ordered_statefulset_starts_pod_by_pod(cluster):

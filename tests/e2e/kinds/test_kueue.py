@@ -26,6 +26,24 @@ def is_held_back(cluster):
     return cluster.create(job("trial", 1), dryRun="All")["spec"]["suspend"]
 
 
+def was_told(cluster, text):
+    return any(text in event["message"] for event in cluster.events())
+
+
+def test_a_job_waits_for_whoever_gates_it_and_one_that_leaves_its_queue_is_told_so(cluster):
+    gate = "kueue.x-k8s.io/admission-gated-by"
+    cluster.add_nodes(per_rack=1)
+    cluster.add_queue(QUEUE)
+    for name in ("stays", "leaves"):
+        cluster.create(builders.job(name, labels=LABELS, annotations={gate: "example.org/review"}))
+    reason = "AdmissionGated: its annotation admission-gated-by names example.org/review"
+    cluster.wait(lambda: support.wait_reasons(cluster) == [reason] * 2)
+    cluster.patch("Job", "leaves", {"metadata": {"labels": None}})
+    cluster.patch("Job", "stays", {"metadata": {"annotations": {gate: None}}})
+    cluster.wait_running(1, job="stays")
+    cluster.wait(lambda: was_told(cluster, "queue label was removed"))
+
+
 def test_muster_stands_aside_while_kueue_is_installed(cluster):
     cluster.add_nodes(racks=2, per_rack=2)
     cluster.add_queue(QUEUE, gpus=16)
@@ -40,6 +58,8 @@ def test_muster_stands_aside_while_kueue_is_installed(cluster):
     cluster.wait(lambda: not is_held_back(cluster), "the webhooks to leave Kueue's jobs alone")
     cluster.wait(lambda: owners(cluster) == {"running"}, "the waiting job to be left to Kueue")
     assert cluster.get("Job", "waiting")["spec"]["suspend"]
+    cluster.wait(lambda: was_told(cluster, "the job is left to it"))
+    assert not was_told(cluster, "was deleted")
 
     with cluster.sandbox.down("admission"):
         (deployment,) = example("deployment")
