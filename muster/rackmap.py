@@ -17,6 +17,7 @@ from placement.topology import domain_of, path_to
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red", "bright_cyan", "bright_magenta")
 _ZONE = "topology.kubernetes.io/zone"
+_OTHER_CLAIMS = "other device claims"
 _MOST_LINES_PER_DOMAIN = 4
 Mark = tuple[str, str]
 """A character and its style."""
@@ -46,10 +47,8 @@ def survey(world: World, level: str) -> list[DomainUse]:
     pods = {raw["metadata"]["uid"] for raw in world.snapshot.of(PODS)}
     domains = defaultdict(list)
     for name, node in sorted(world.cluster.nodes.items(), key=lambda each: (len(each[0]), each[0])):
-        if _accelerators(node.allocatable):
-            domains[tuple(domain_of(node.labels, path).items())].append(
-                _node_use(world, world.cluster.nodes[name], pods)
-            )
+        if _accelerators(node.allocatable) or _accelerators(world.devices.by_node.get(name, {})):
+            domains[tuple(domain_of(node.labels, path).items())].append(_node_use(world, node, pods))
     ordered = sorted(domains, key=lambda domain: [(len(value), value) for _, value in domain])
     return [DomainUse(dict(domain), domains[domain]) for domain in ordered]
 
@@ -66,6 +65,9 @@ def _node_use(world: World, node: Node, pods: set[str]) -> NodeUse:
         tenant = admission.cluster_queue if admission else f"namespace/{each.namespace}"
         (used if each.key in pods else reserved)[tenant] += _accelerators(each.requests)
     left = max(0, _accelerators(node.allocatable) - used.total() - reserved.total())
+    # The ledger takes DRA devices that others have claimed off the node, instead of counting them as used.
+    published = world.devices.by_node.get(node.name, Counter())
+    used[_OTHER_CLAIMS] = _accelerators(published - Counter(node.allocatable))
     usable = node.ready and not node.cordoned and node.name not in world.config.quarantined
     return NodeUse(node.name, dict(+used), dict(+reserved), left * usable, left * (not usable))
 

@@ -8,7 +8,7 @@ import typer
 
 from kube.api.explanation import Explanation
 from kube.api.meta import encode
-from kube.client import ApiError, connect
+from kube.client import connect
 from muster.cli.common import (
     ConfigOption,
     ContextOption,
@@ -22,10 +22,10 @@ from muster.cli.common import (
     reporting,
 )
 from muster.cli.source import ERRORS, configured
+from muster.explain.live import explain_live
 from muster.explain.local import explain_in
-from muster.explain.remote import ask_sidecar
 from muster.explain.text import lines
-from muster.snapshot.store import Snapshot, capture, read
+from muster.snapshot.store import read
 from muster.snapshot.world import World
 
 app = typer.Typer(rich_markup_mode=None)
@@ -49,22 +49,17 @@ def explain(
     If you may not see the whole cluster, Muster works it out for you, and names no other namespace's job.
     """
 
-    async def live() -> tuple[Snapshot | Explanation, str]:
+    async def live() -> Explanation:
         async with connect(kubeconfig, context) as client:
-            home = namespace or client.namespace
-            try:
-                return await capture(client), home
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-            return await ask_sidecar(client, name, home, timeout), home
+            return await explain_live(client, name, namespace or client.namespace, timeout, settings)
 
     with reporting(*ERRORS):
         settings = configured(config)
-        found, home = (read(snapshot), namespace or "default") if snapshot else asyncio.run(live())
-        now = time.time()
-        if isinstance(found, Snapshot):
-            now, found = found.taken_at, explain_in(World(found, settings), name, home, timeout)
+        if snapshot:
+            world = World(read(snapshot), settings)
+            found, now = explain_in(world, name, namespace or "default", timeout), world.now
+        else:
+            found, now = asyncio.run(live()), time.time()
         if output is Format.JSON:
             print_json(encode(found))
         else:

@@ -17,7 +17,7 @@ from muster.cli.common import (
     print_json,
     reporting,
 )
-from muster.cli.source import ERRORS, load
+from muster.cli.source import ERRORS, load, warn_of_gaps
 from muster.rackmap import picture, survey
 from muster.snapshot.world import World
 
@@ -41,12 +41,14 @@ def top(
     console = Console()
     with reporting(*ERRORS):
         while True:
-            domains = survey(World(load(snapshot, kubeconfig, context).snapshot), level)
+            taken = load(snapshot, kubeconfig, context).snapshot
+            domains = survey(World(taken), level)
+            if every:
+                console.clear()
+            warn_of_gaps(taken)
             if output is Format.JSON:
                 print_json({"domains": msgspec.to_builtins(domains)})
                 return
-            if every:
-                console.clear()
             console.print(picture(domains, console.width), soft_wrap=True)
             if not every:
                 return

@@ -1,5 +1,6 @@
 """`muster what-if`: who would start, wait or be evicted after a change."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from muster.cli.common import (
     fail,
     print_json,
     print_table,
+    printable,
     reporting,
 )
 from muster.cli.source import ERRORS, configured, load, warn_of_gaps
@@ -68,6 +70,8 @@ def what_if(
         warn_of_gaps(source.snapshot)
         world = World(source.snapshot, configured(config))
         proposal = propose(world, documents, drain or [], add_nodes or [], namespace or source.namespace)
+        for note in proposal.notes:
+            print(f"note: {printable(note)}", file=sys.stderr)
         fates = compare(world, proposal, after)
         if output is Format.JSON:
             print_json({"jobs": msgspec.to_builtins(fates)})

@@ -1,6 +1,7 @@
 """Explains on a snapshot, for a caller who may see the whole cluster. Muster need not be running."""
 
 import time
+from threading import Event
 
 from admission.policy.advice.explaining import explain_unqueued, explain_workload
 from admission.policy.advice.trials import Inquiry
@@ -10,11 +11,19 @@ from muster.explain.subjects import Namespace, find
 from muster.snapshot.world import World
 
 
-def explain_in(world: World, wanted: str, namespace: str, seconds: float = 30.0) -> Explanation:
+def explain_in(
+    world: World, wanted: str, namespace: str, seconds: float = 30.0, stop: Event | None = None
+) -> Explanation:
     """Raises ValueError if nothing has that name."""
-    subject = find(Namespace.of(world.snapshot, namespace), wanted, world.volumes)
+    subject = find(Namespace.of(world, namespace), wanted)
     deadline = time.monotonic() + seconds
-    inquiry = Inquiry(world.situation, world.ask, lambda: time.monotonic() > deadline)
+    inquiry = Inquiry(
+        world.situation, world.ask, lambda: time.monotonic() > deadline or bool(stop and stop.is_set())
+    )
     if isinstance(subject, Workload):
-        return explain_workload(inquiry, world.situation.workloads[subject.metadata.uid])
-    return explain_unqueued(inquiry, namespace, subject) if isinstance(subject, Unqueued) else subject
+        found = explain_workload(inquiry, world.situation.workloads[subject.metadata.uid])
+    else:
+        found = explain_unqueued(inquiry, namespace, subject) if isinstance(subject, Unqueued) else subject
+    if omitted := world.snapshot.omitted:
+        found.notes.append(f"This takes no account of what could not be listed: {', '.join(omitted)}.")
+    return found

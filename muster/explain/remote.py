@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 
 from admission.policy.advice.explaining import as_recorded
-from extender.core.seating import no_volumes
 from kube.api.explanation import Explanation, ExplanationRequest, ExplanationRequestSpec, State, Unqueued
 from kube.api.meta import ObjectMeta, decode, encode
 from kube.api.workload import Workload
@@ -19,7 +18,7 @@ _POLL_SECONDS = 0.25
 
 async def ask_sidecar(client: Client, wanted: str, namespace: str, timeout: float) -> Explanation:
     """If it does not answer, this gives what the object's own status says, with a note."""
-    subject = find(await _namespace(client, namespace, wanted), wanted, no_volumes)
+    subject = find(await _namespace(client, namespace, wanted), wanted)
     if isinstance(subject, Explanation):
         return subject
     if isinstance(subject, Unqueued):

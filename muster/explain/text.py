@@ -1,8 +1,9 @@
 """An explanation as people read it."""
 
+import re
 from collections.abc import Iterator
 
-from admission.policy.advice.words import duration, moment
+from admission.policy.advice.words import duration, moment, place
 from kube.api.explanation import Explanation
 from placement.topology import describe
 from placement.wording import plural
@@ -11,7 +12,7 @@ from placement.wording import plural
 def lines(found: Explanation, now: float) -> Iterator[str]:
     queue = f", queue {found.queue}" if found.queue else ""
     yield f"{found.subject} (namespace {found.namespace}{queue}): {found.state}"
-    yield f"  {found.reason}: {found.message}" if found.message else f"  {found.reason}"
+    yield f"  {found.reason}: {_without_repeats(found)}" if found.message else f"  {found.reason}"
     if found.position:
         yield f"  Place in line: {found.position}"
     if start := found.estimated_start:
@@ -20,12 +21,12 @@ def lines(found: Explanation, now: float) -> Iterator[str]:
         yield "  Estimated start: unknown"
     yield from (f"  {note}" for note in found.notes)
     if found.placement:
-        yield "\nWhere it is:"
+        yield "\nWhere it is:" if found.state == "Running" else "\nWhat is held for it:"
         yield from (f"  {line}" for line in found.placement)
     if found.closest:
         yield "\nClosest domains:"
     for each in found.closest:
-        yield f"  {describe(each.domain)}: {each.obstacle or 'room for ' + plural(each.members, 'member')}"
+        yield f"  {place(each.domain)}: {each.obstacle or 'room for ' + plural(each.members, 'member')}"
         if each.occupants:
             yield f"    in use by {', '.join(each.occupants)}"
     if found.advice:
@@ -34,3 +35,12 @@ def lines(found: Explanation, now: float) -> Iterator[str]:
     for number, advice in enumerate(found.advice, 1):
         yield f"  {number}. {advice.text}"
         yield from (f"       {command}" for command in advice.commands)
+
+
+def _without_repeats(found: Explanation) -> str:
+    """The recorded message lists the closest domains too, for those who have only kubectl."""
+    if not found.closest:
+        return found.message
+    listed = "; ".join(rf"{re.escape(describe(each.domain))} takes (at most )?\d+" for each in found.closest)
+    best = re.escape(found.closest[0].obstacle)
+    return re.sub(rf" Closest: {listed}\.( At best: {best}\.)?", "", found.message)

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from extender.groups.dialects import DIALECTS
 from kube.client import ApiError, Client
@@ -21,7 +22,7 @@ POD_GROUPS = "podgroups"
 class Snapshot(Struct, rename="camel", kw_only=True):
     format: str = FORMAT
     version: int = VERSION
-    taken_at: float
+    taken_at: Annotated[float, Meta(ge=0, le=1e11)]
     objects: dict[str, list[Json]]
     """By plural. `podgroups` holds those of every dialect."""
     omitted: list[str] = []

@@ -1,8 +1,11 @@
 """A snapshot in the terms of the extender's ledger and the sidecar's policy."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
+
+from msgspec import ValidationError
 
 from admission.checks.finding import UnusableError
 from admission.checks.maintenance import schedule
@@ -48,7 +51,7 @@ class World:
         self.settings = settings or AdmissionSettings()
         try:
             self._load(configured=settings is not None)
-        except (KeyError, TypeError, AttributeError) as error:
+        except (KeyError, TypeError, AttributeError, ValidationError) as error:
             raise ValueError(f"the snapshot is damaged: {type(error).__name__}: {error}") from None
 
     def _load(self, configured: bool) -> None:
@@ -69,7 +72,9 @@ class World:
             nodes, pods, reservations, namespaces, self.volumes, self.devices, of(devices.CLAIMS)
         ).cluster
         self.config = self._config()
-        workloads = {each.metadata.uid: each for each in self.objects(Workload).values()}
+        workloads = {
+            each.metadata.uid: each for each in sorted(self.objects(Workload).values(), key=_arrival)
+        }
         rules, versions = self.settings.scheduling, self.config.policy_versions.values()
         if not configured and (latest := max(versions, key=lambda each: each.spec.number, default=None)):
             rules = rules.model_copy(update={"order": latest.spec.configured_order})
@@ -172,6 +177,12 @@ class World:
                     disruption_budgets=tuple(covered.items()),
                 ),
             )
+
+
+def _arrival(workload: Workload) -> tuple[float, float]:
+    """Within one second, only the recorded place in line tells which job the sidecar saw first."""
+    waiting = workload.status.waiting
+    return workload.metadata.creation_timestamp or 0, (waiting and waiting.position) or math.inf
 
 
 def _checkpoint(notes: Json) -> float | None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from admission.policy.advice.trials import subject_of
-from admission.policy.advice.words import listed
+from admission.policy.advice.words import listed, place
 from admission.policy.entry import Entry
 from admission.policy.facts import RunFacts
 from admission.policy.offline import Offline
@@ -25,7 +25,6 @@ from muster.snapshot.world import World
 from muster.whatif.proposal import Proposal
 from placement.outcome import Placed, Plan
 from placement.protocol import GangRef, Reserve
-from placement.topology import describe
 from placement.wording import plural
 
 Would = Literal["be evicted", "move", "resize", "block the drain", "start", "wait", "run"]
@@ -84,7 +83,7 @@ def _nodes(plan: Plan) -> set[str]:
 
 
 def _where(plan: Plan) -> str:
-    domain = f" in {describe(plan.domain)}" if plan.domain else ""
+    domain = f" in {place(plan.domain)}" if plan.domain else ""
     return f"{plural(sum(plan.counts.values()), 'pod')}{domain} on {listed(_nodes(plan))}"
 
 
@@ -120,9 +119,9 @@ def _groups(world: World, offline: Offline) -> Iterator[tuple[str, Fate]]:
         (each for each in groups if each["uid"] not in held),
         key=lambda each: each.get("creationTimestamp", ""),
     )
-    spaces = {name: Namespace.of(world.snapshot, name) for name in {each["namespace"] for each in waiting}}
+    spaces = {name: Namespace.of(world, name) for name in {each["namespace"] for each in waiting}}
     for each in waiting:
-        group = find(spaces[each["namespace"]], f"podgroup/{each['name']}", world.volumes)
+        group = find(spaces[each["namespace"]], f"podgroup/{each['name']}")
         if isinstance(group, Unqueued) and group.gang.roles:
             wanted = group.gang.topology.required, group.gang.topology.preferred
             gang = replace(group.gang, levels=levels_for(wanted, hierarchies))

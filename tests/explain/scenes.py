@@ -14,6 +14,7 @@ from tests.harness import builders
 from tests.harness.builders import HOST, RACK, ZONE, muster_object
 
 NOW = 1_800_000_000.0
+CLAIMS = [{"name": "gpus", "resourceClaimTemplateName": "four"}]
 RUN_TIME = "muster.dev/max-exec-time-seconds"
 
 
@@ -34,6 +35,40 @@ def job(name, pods=1, namespace="team", seconds=None, **options):
 
 def queue(gpus=1000, **spec):
     return builders.cluster_queue("main", "gpu", gpus=gpus, **spec)
+
+
+def dra():
+    """Two nodes with four devices each, and what it takes to queue for them."""
+
+    def made(kind, name, **spec):
+        return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    nodes = [builders.node(name, 0, labels={"pool": "gpu", ZONE: "z1", RACK: "r1"}) for name in ("n1", "n2")]
+    four = [{"name": f"gpu-{index}"} for index in range(4)]
+    requests = [{"name": "gpus", "exactly": {"deviceClassName": "gpu", "count": 4}}]
+    resource = "gpu.deviceclass.resource.k8s.io/devices"
+    quotas = [
+        {"name": "gpu", "resources": [{"name": name, "nominalQuota": 99} for name in (resource, "cpu")]}
+    ]
+    return (
+        nodes,
+        queue(resourceGroups=[{"coveredResources": [resource, "cpu"], "flavors": quotas}]),
+        made("DeviceClass", "gpu"),
+        made("ResourceClaimTemplate", "four", spec={"devices": {"requests": requests}}),
+        *(
+            made("ResourceSlice", name, driver="d", nodeName=name, pool={"name": name}, devices=four)
+            for name in ("n1", "n2")
+        ),
+    )
+
+
+def device_claim(node, pod_uid, count=4):
+    results = [{"driver": "d", "pool": node, "device": f"gpu-{index}"} for index in range(count)]
+    return {
+        "kind": "ResourceClaim",
+        "metadata": {"name": pod_uid, "namespace": "team", "ownerReferences": [{"uid": pod_uid}]},
+        "status": {"allocation": {"devices": {"results": results}}},
+    }
 
 
 def window(starts_in, **spec):

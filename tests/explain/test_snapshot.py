@@ -10,7 +10,7 @@ from muster.rackmap import picture, survey
 from muster.snapshot.fields import ESSENTIAL, slim
 from muster.snapshot.store import FORMAT, read
 from muster.snapshot.world import World
-from tests.explain.scenes import job, racks, scene
+from tests.explain.scenes import CLAIMS, device_claim, dra, job, racks, scene
 from tests.harness.builders import RACK, pod
 
 
@@ -32,12 +32,24 @@ def test_a_pod_keeps_what_placement_reads_and_nothing_that_it_runs():
         ({"kind": "Job"}, "not a file from"),
         ({"format": FORMAT, "version": 2}, "format version 2"),
         ({"format": FORMAT, "version": 1, "takenAt": 0, "objects": {"nodes": [{}]}}, "damaged"),
+        ({"format": FORMAT, "version": 1, "takenAt": 0, "objects": {"workloads": [{}]}}, "damaged"),
+        ({"format": FORMAT, "version": 1, "takenAt": float("nan"), "objects": {}}, "takenAt"),
     ],
 )
 def test_foreign_files_are_refused(tmp_path, content, words):
     (tmp_path / "f").write_text(json.dumps(content))
     with pytest.raises(ValueError, match=words):
         World(read(tmp_path / "f"))
+
+
+def test_the_map_has_devices_that_are_claimed_through_dra_by_anyone():
+    snapshot = scene(*dra(), job("a", gpus=0, resourceClaims=CLAIMS)).snapshot
+    snapshot.objects["resourceclaims"] = [device_claim("n2", "stranger", 3)]
+    (rack,) = survey(World(snapshot), "")
+    assert [(node.reserved, node.used, node.free) for node in rack.nodes] == [
+        ({"main": 4}, {}, 0),
+        ({}, {"other device claims": 3}, 1),
+    ]
 
 
 def test_the_map_has_a_cell_for_each_gpu_and_a_bar_for_a_large_rack():

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.explain.scenes import job, queue, racks, scene, what_if
+from tests.explain.scenes import CLAIMS, dra, job, queue, racks, scene, what_if
 from tests.harness.builders import RACK, muster_object
 
 
@@ -41,12 +41,33 @@ def test_new_nodes_and_new_quotas():
     assert what_if(world, queue(8)) == {"job/a": "be evicted", "job/x": "start"}
 
 
+def test_claimed_devices_count_and_new_nodes_bring_theirs():
+    world, claiming = scene(*dra()), {"gpus": 0, "resourceClaims": CLAIMS}
+    assert what_if(world, job("x", 2, **claiming)) == {"job/x": "start"}
+    assert what_if(world, job("x", 3, **claiming)) == {"job/x": "wait"}
+    assert what_if(world, job("x", 3, **claiming), add=["n1=1"]) == {"job/x": "start"}
+
+
+def test_a_job_takes_the_place_of_the_one_with_its_name():
+    world = scene(racks(1), job("a", 2), job("x"), job("y"))
+    assert what_if(world, job("a", 3)) == {"job/a": "wait", "job/x": "start", "job/y": "start"}
+    new_room = {"add": ["r1-n1=1"]}
+    assert what_if(world, job("x", gpus=7), **new_room) == {"job/x": "start"}
+    assert what_if(world, job("x", 9), **new_room) == {"job/x": "wait", "job/y": "start"}
+
+
+def test_a_service_beside_a_job_is_passed_over():
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "x"}}
+    assert what_if(scene(racks(1)), service, job("x")) == {"job/x": "start"}
+
+
 @pytest.mark.parametrize(
     ("objects", "flags", "words"),
     [
         ([queue(cohortNam="a")], {}, "test.yaml: unknown field spec.cohortNam"),
         ([queue("many")], {}, "nominalQuota"),
         ([muster_object("Budget", "b")], {}, "cannot try a Budget"),
+        ([dra()[-1] | {"spec": {}}], {}, "test.yaml: this ResourceSlice is malformed"),
         ([job("x") | {"spec": {}}], {}, "test.yaml: "),
         ([job("x") | {"metadata": {"name": "x"}}], {}, "names no queue"),
         ([], {"drain": ["rack=r9"]}, "no node has"),

@@ -36,9 +36,14 @@ def must_end(case: Case, base: Change) -> tuple[str, ...]:
     def starts(ended: list[str]) -> bool:
         return case.attempt(replace(base, ended=tuple(ended))).starts
 
-    if not order or not starts(order):
+    # From few to many: in an emptied cluster every rival is placed, which makes that trial the dearest.
+    too_few, enough = 0, 1
+    while too_few < len(order) and not starts(order[:enough]):
+        too_few, enough = enough, 2 * enough
+    if too_few >= len(order):
         return ()
-    ended = order[: bisect_left(range(len(order)), True, lo=1, key=lambda count: starts(order[:count]))]
+    sizes = range(min(enough, len(order)))
+    ended = order[: bisect_left(sizes, True, lo=too_few + 1, key=lambda count: starts(order[:count]))]
     for uid in reversed(ended[:-1]) if len(ended) <= _MOST_PRUNED else ():
         if starts(others := [each for each in ended if each != uid]):
             ended = others

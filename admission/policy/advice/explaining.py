@@ -8,14 +8,23 @@ from msgspec.structs import replace
 from admission.policy.advice import departures, job_changes, node_changes, whereabouts
 from admission.policy.advice.change import Change
 from admission.policy.advice.queue_changes import remedies
-from admission.policy.advice.trials import Bare, Case, Inquiry, OutOfTime, Queued, Result, subject_of
-from admission.policy.advice.words import gang_names, moment
+from admission.policy.advice.trials import (
+    MOST_RIVALS,
+    Bare,
+    Case,
+    Inquiry,
+    OutOfTime,
+    Queued,
+    Result,
+    subject_of,
+)
+from admission.policy.advice.words import duration, gang_names, moment, place
 from kube.api.explanation import Advice, Explanation, State, Unqueued
 from kube.api.meta import Time, find_condition, is_true
 from kube.api.reservation import Reservation
 from kube.api.workload import ADMITTED, EVICTED, FINISHED, PODS_READY, QUOTA_RESERVED, Workload
 from placement.model import Gang
-from placement.topology import describe
+from placement.protocol import Stickiness
 
 Adviser = Callable[[Case, Change], Iterator[Advice]]
 
@@ -116,7 +125,7 @@ def _explain_wait(case: Queued, found: Explanation) -> None:
     if claim := status.claim:
         awaited = ", ".join(gang_names(case.inquiry, case.namespace, claim.awaited)) or "no one"
         found.notes.append(
-            f"Room in {describe(claim.domain)} is kept for it, and it waits for {awaited} to leave."
+            f"Room in {place(claim.domain)} is kept for it, and it waits for {awaited} to leave."
         )
         found.estimated_start = claim.clears_at or found.estimated_start
         if claim.kind != "Gathering":
@@ -138,6 +147,8 @@ def _explain_wait(case: Queued, found: Explanation) -> None:
     _estimate_after_window(case, found)
     if not found.advice:
         found.notes.append("None of the changes that were tried would start it now.")
+    elif not case.sees_all:
+        found.notes.append(f"Only {MOST_RIVALS} of the other waiting jobs competed in the trials.")
 
 
 def _advise_pairs(case: Queued, found: Explanation, change: Change, first: Advice) -> None:
@@ -191,6 +202,7 @@ def _explain_repair(inquiry: Inquiry, found: Explanation, reservation: Reservati
         reservation.status.reason,
         reservation.status.message,
     )
+    found.notes.append(_patience(spec.stickiness))
     case = Bare(inquiry, found.namespace, found.subject, [_tied(reservation)])
     case.own = (spec.gang_uid,)
     if not case.attempt(Change()).starts:
@@ -200,7 +212,15 @@ def _explain_repair(inquiry: Inquiry, found: Explanation, reservation: Reservati
         queued = spec.gang_kind == "Workload"
         how = "Restart it whole" if queued else "Delete its pods, so that it starts again whole"
         commands = [f"muster revoke {found.subject} -n {found.namespace}"] if queued else []
-        found.advice.append(Advice("Restart", f"{how}: there is room in {describe(plan.domain)}.", commands))
+        found.advice.append(Advice("Restart", f"{how}: there is room in {place(plan.domain)}.", commands))
+
+
+def _patience(stickiness: Stickiness) -> str:
+    if not stickiness.restart:
+        return "It waits for room there, however long that takes."
+    seconds = stickiness.timeout_seconds
+    limit = "the extender's replacementTimeoutSeconds" if seconds is None else duration(seconds)
+    return f"If it is not whole within {limit} of the loss, it is stopped whole."
 
 
 def _tied(reservation: Reservation) -> Gang:

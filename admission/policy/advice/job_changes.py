@@ -1,5 +1,6 @@
 """What a job's owner can change: its size, its topology, its node selector and its run time."""
 
+import shlex
 from bisect import bisect_left
 from collections.abc import Iterator
 
@@ -36,7 +37,8 @@ def fewer(case: Case, base: Change) -> Iterator[Advice]:
     whose = f" of role {name}" if len(case.workload.spec.pod_sets) > 1 else ""
     patch = f"""kubectl patch {case.subject} -n {case.namespace} -p '{{"spec":{{"parallelism":{count}}}}}'"""
     commands = [patch] if case.subject.startswith("job/") and not role.min_count else []
-    yield Advice("FewerPods", f"Run {plural(count, 'pod')}{whose} instead of {needed}.", commands)
+    text = f"Run {plural(count, 'pod')}{whose} at a time instead of {needed}, if the job can work that way."
+    yield Advice("FewerPods", text, commands)
 
 
 def wider(case: Case, base: Change) -> Iterator[Advice]:
@@ -46,14 +48,11 @@ def wider(case: Case, base: Change) -> Iterator[Advice]:
             above = gang.levels[: gang.levels.index(key)] if key in gang.levels else ()
             for level in (*reversed(above), ""):
                 if case.attempt(replace(base, level=(key, level))).starts:
-                    text = (
-                        f"Require one {level} instead of one {key}." if level else f"Only prefer one {key}."
-                    )
-                    marks = (
-                        f"{keys.REQUIRED_TOPOLOGY}={level}"
-                        if level
-                        else f"{keys.REQUIRED_TOPOLOGY}- {keys.PREFERRED_TOPOLOGY}={key}"
-                    )
+                    text = f"Require one {level} instead of one {key}."
+                    marks = shlex.quote(f"{keys.REQUIRED_TOPOLOGY}={level}")
+                    if not level:
+                        text = f"Prefer one {key} instead of requiring it."
+                        marks = shlex.join((f"{keys.REQUIRED_TOPOLOGY}-", f"{keys.PREFERRED_TOPOLOGY}={key}"))
                     on_job = isinstance(case, Queued) and all(each.required != key for each in requests[1:])
                     command = f"kubectl annotate --overwrite {case.subject} -n {case.namespace} {marks}"
                     yield Advice("WiderLevel", text, [command] if on_job else [])

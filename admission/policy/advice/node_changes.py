@@ -1,5 +1,6 @@
 """What an operator can do about nodes: add some, label some, or put some back in service."""
 
+import shlex
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,13 +10,12 @@ from msgspec.structs import replace
 
 from admission.policy.advice.change import Change
 from admission.policy.advice.trials import Case, Queued
-from admission.policy.advice.words import listed, moment
+from admission.policy.advice.words import listed, moment, place
 from kube.api.explanation import Advice
 from placement.constraints import Labels
 from placement.model import HOSTNAME, Gang, Node
 from placement.outcome import Candidate, NoFit
 from placement.protocol import Probe
-from placement.topology import describe
 from placement.wording import plural
 
 _MOST_NODES = 500
@@ -34,7 +34,7 @@ def more_nodes(case: Case, base: Change) -> Iterator[Advice]:
             answer = result.desk.probe(Probe(gang, want_shortfall=True))
             if not isinstance(answer, NoFit) or answer.shortfall is None:
                 break
-            where = f" in {describe(answer.shortfall.domain)}" if answer.shortfall.domain else ""
+            where = f" in {place(answer.shortfall.domain)}" if answer.shortfall.domain else ""
             for each in answer.shortfall.additions:
                 like = each.like.partition("+")[0]
                 if (model := case.situation.nodes.get(like)) is None:
@@ -63,9 +63,9 @@ def labelled(case: Case, base: Change) -> Iterator[Advice]:
             by_labels = defaultdict(list)
             for node in needed:
                 had = case.situation.nodes[node.name].labels
-                by_labels[" ".join(f"{key}={wanted[key]}" for key in wanted if key not in had)].append(
-                    node.name
-                )
+                # Not every kind of job has its selector checked, and an operator pastes this into a shell.
+                labels = shlex.join(f"{key}={wanted[key]}" for key in wanted if key not in had)
+                by_labels[labels].append(node.name)
             parts = (f"{listed(names)} with {labels}" for labels, names in by_labels.items())
             caveat = f", where {NEW_DOMAIN} names their domain" if NEW_DOMAIN in wanted.values() else ""
             yield Advice(

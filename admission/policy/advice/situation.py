@@ -21,7 +21,7 @@ class Situation(Struct, frozen=True):
     config: Config
     nodes: Mapping[str, Node]
     workloads: Mapping[str, Workload]
-    """By UID, as the API stores them."""
+    """By UID, as the API stores them. Their order decides between jobs queued in the same second."""
     facts: Mapping[str, RunFacts]
     reservations: Sequence[Reservation]
     """Of Workloads and of PodGroups."""

@@ -18,15 +18,15 @@ from admission.policy.scheduling.gangs import gang_for
 from admission.policy.scheduling.options import Option, options_for
 from admission.policy.scheduling.restrictions import Restrictions
 from admission.policy.scheduling.shapes import Shapes
-from kube.api.meta import Time, find_condition, is_true
+from kube.api.meta import find_condition, is_true
 from kube.api.queues import ClusterQueue
 from kube.api.workload import ADMITTED, FINISHED, QUOTA_RESERVED, Workload, owner_of
 from placement.model import Gang
 from placement.outcome import Candidate, NoFit, Placed, Plan
-from placement.protocol import Probe
+from placement.protocol import Answer, Forecast, Probe
 
 MOST_RIVALS = 200
-"""Waiting jobs that compete in a trial: the most urgent and oldest."""
+"""Waiting jobs that compete in a trial: those ahead in its own queue, then the most urgent and oldest."""
 _MOST_FLAVORS = 3
 
 
@@ -65,8 +65,14 @@ class Case(ABC):
     def attempt(self, change: Change) -> Result:
         if self.inquiry.expired():
             raise OutOfTime
-        desk = ScratchDesk(self.inquiry.ask, self.situation.nodes, change.nodes, self.own + change.ended)
+        desk = ScratchDesk(self._ask, self.situation.nodes, change.nodes, self.own + change.ended)
         return self._run(change, desk)
+
+    def _ask(self, question: Probe | Forecast) -> Answer:
+        """One trial can put hundreds of questions."""
+        if self.inquiry.expired():
+            raise OutOfTime
+        return self.inquiry.ask(question)
 
     @abstractmethod
     def _run(self, change: Change, desk: ScratchDesk) -> Result: ...
@@ -95,12 +101,23 @@ class Queued(Case):
             for option in self.options
         ]
         super().__init__(inquiry, workload.metadata.namespace, subject_of(workload), gangs)
-        live = [each for each in situation.workloads.values() if _is_in_play(each) and each is not workload]
-        rivals = [each for each in live if not each.status.admission and not each.status.claim]
-        rivals.sort(key=lambda each: (-each.spec.priority, each.metadata.creation_timestamp or 0))
-        left_out = {each.metadata.uid for each in rivals[MOST_RIVALS:]}
+        live = {
+            uid: each for uid, each in situation.workloads.items() if _is_in_play(each) or uid == self.uid
+        }
+        left_out = set(self._rivals(live)[MOST_RIVALS:])
         self.sees_all = not left_out
-        self._others = {each.metadata.uid: each for each in live if each.metadata.uid not in left_out}
+        self._players = {uid: each for uid, each in live.items() if uid not in left_out}
+
+    def _rivals(self, live: dict[str, Workload]) -> list[str]:
+        line = [
+            uid
+            for uid, each in live.items()
+            if uid == self.uid or not (each.status.admission or each.status.claim)
+        ]
+        line.sort(key=lambda uid: (-live[uid].spec.priority, live[uid].metadata.creation_timestamp or 0))
+        own = line.index(self.uid)
+        ahead = sorted(line[:own], key=lambda uid: queue_of(self.situation, live[uid]) is not self.queue)
+        return ahead + line[own + 1 :]
 
     def _run(self, change: Change, desk: ScratchDesk) -> Result:
         offline = self._restored(change, desk)
@@ -125,7 +142,7 @@ class Queued(Case):
 
     def _restored(self, change: Change, desk: ScratchDesk) -> Offline:
         situation, own = self.situation, self.workload
-        workloads = {uid: each for uid, each in self._others.items() if uid not in change.ended}
+        workloads = {uid: each for uid, each in self._players.items() if uid not in change.ended}
         # A job that was told of an older moment would keep those words.
         stale = not own.status.admission and own.spec.active
         conditions = [each for each in own.status.conditions if not stale or each.type != QUOTA_RESERVED]
@@ -134,14 +151,11 @@ class Queued(Case):
         for each in situation.reservations:
             if each.spec.gang_uid in workloads:
                 desk.plans[each.metadata.name] = each.spec.plan
-        oldest_first = sorted(
-            workloads.items(), key=lambda each: each[1].metadata.creation_timestamp or Time(0)
-        )
         quiet = {"history_length": 0, "estimate_writes_per_second": 0}
         changed = replace(
             situation,
             config=change.config or situation.config,
-            workloads=dict(oldest_first),
+            workloads=workloads,
             facts={uid: situation.facts.get(uid, RunFacts()) for uid in workloads},
             lifecycle=situation.lifecycle.model_copy(update=quiet),
             scheduling=situation.scheduling.model_copy(update={"explain_shortfall": False}),

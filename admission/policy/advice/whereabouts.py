@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from admission.policy.advice.trials import Inquiry
-from admission.policy.advice.words import gang_names, listed, moment
+from admission.policy.advice.words import gang_names, level, listed, moment, place
 from kube.api.explanation import CloseDomain
 from kube.api.reservation import Reservation
 from kube.api.workload import Admission
 from placement.model import HOSTNAME
 from placement.outcome import Candidate
-from placement.topology import describe
 from placement.wording import plural
 
 
@@ -19,16 +18,16 @@ def placement_of(reservation: Reservation) -> Iterator[str]:
     for role, nodes in plan.nodes.items():
         yield f"Role {role}: {plural(len(nodes), 'pod')} on {listed(set(nodes))}."
     if plan.domain:
-        yield f"All are in {describe(plan.domain)}, as it requires one {gang.topology.required}."
+        yield f"All are in {place(plan.domain)}, as it requires one {level(gang.topology.required)}."
     for role, domain in plan.role_domains.items():
-        yield f"Role {role} is in {describe(domain)}, as it requires."
+        yield f"Role {role} is in {place(domain)}, as it requires."
     if plan.domain or plan.role_domains:
         yield "A lost member is replaced only there."
-    spans = ", ".join(f"{count} of {key}" for key, count in plan.spanned.items() if key != HOSTNAME)
+    spans = ", ".join(plural(count, level(key)) for key, count in plan.spanned.items() if key != HOSTNAME)
     preferred = {each.preferred for each in (gang.topology, *(role.topology for role in gang.roles))} - {""}
     if spans:
         why = (
-            f"it prefers few of {listed(preferred)}"
+            f"it prefers one {listed([level(key) for key in preferred])}"
             if preferred
             else "gangs are packed to spare whole domains"
         )

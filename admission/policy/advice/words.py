@@ -1,9 +1,10 @@
-"""How advice names times, nodes and other people's jobs."""
+"""How advice names times, domains, nodes and other people's jobs."""
 
 from collections.abc import Collection, Iterable
 
 from admission.policy.advice.trials import Inquiry, subject_of
 from kube.api.meta import Time
+from placement.constraints import Labels
 from placement.wording import plural, some
 
 _NAMED = 4
@@ -14,10 +15,21 @@ def moment(at: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Never rounded up, since it may be a limit."""
+    left, parts = max(0, int(seconds)), []
     for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{max(0, seconds):.0f} s"
+        count, left = divmod(left, size)
+        parts += [f"{count} {unit}"] if count else []
+    return " ".join(parts[:2]) or f"{left} s"
+
+
+def level(key: str) -> str:
+    """`rack` for topology.muster.dev/rack."""
+    return key.rpartition("/")[2]
+
+
+def place(domain: Labels) -> str:
+    return ", ".join(f"{level(key)}={value}" for key, value in domain.items()) or "the cluster"
 
 
 def listed(names: Collection[str]) -> str:
