@@ -13,7 +13,7 @@ from kube.api.queues import ClusterQueue, Cohort, LocalQueue
 from kube.api.reservation import Reservation
 from kube.api.workload import Workload
 from kube.resources import Json, Resource
-from muster.dashboard import history, jobs, queues, room
+from muster.dashboard import devices, history, jobs, queues, room
 from muster.dashboard.jobs import Job, JobRow
 from muster.dashboard.queues import QueueRow
 from muster.dashboard.room import Holding, Levels, Machine, NodeRow
@@ -28,7 +28,9 @@ READERS: dict[Resource, Callable[[Json], Any]] = {
     Cohort.resource: queues.cohort_of,
     ClusterQueue.resource: queues.cluster_queue_of,
     LocalQueue.resource: queues.local_queue_of,
+    **devices.READERS,
 }
+_DEVICE_KINDS = {resource.kind for resource in devices.READERS}
 
 
 class Access(Struct, frozen=True):
@@ -54,6 +56,7 @@ class Board:
         self._bound: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._planned: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._claimed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._devices = devices.Devices()
         self._held: Counter[str] = Counter()
         self._stale_nodes: set[str] = set()
         self._stale_jobs: set[str] = set()
@@ -67,8 +70,13 @@ class Board:
         if kind == "Node":
             _put(self._machines, key, new)
             self._stale_nodes.add(key)
-        elif kind in ("Pod", "Reservation"):
-            self._move(self._bound if kind == "Pod" else self._planned, old, new)
+        elif kind == "Pod":
+            self._move(self._bound, old, new)
+            self._devices.change_pod(old, new)
+        elif kind == "Reservation":
+            self._move(self._planned, old, new)
+        elif kind in _DEVICE_KINDS:
+            self._devices.change(kind, key, new)
         elif kind == "Topology":
             _put(self._topologies, key, new)
             self._levels = room.choose_levels(self._asked, self._topologies.values())
@@ -81,7 +89,7 @@ class Board:
 
     def flush(self, now: float) -> Json:
         """What differs since the last call, by table and key, with None for a row that is gone."""
-        nodes = {name: self._node_row(name) for name in self._stale_nodes}
+        nodes = {name: self._node_row(name) for name in self._stale_nodes | self._devices.refresh()}
         rows: dict[str, JobRow | None] = {
             key: self.jobs[key].row if key in self.jobs else None for key in self._stale_jobs
         }
@@ -127,7 +135,9 @@ class Board:
         bound, planned, claimed = (
             book.get(name, Counter()) for book in (self._bound, self._planned, self._claimed)
         )
-        row = room.node_row(machine, self._levels, bound, planned, claimed)
+        bound = bound + self._devices.used.get(name, Counter())
+        published = self._devices.catalog.by_node.get(name, Counter())
+        row = room.node_row(machine, published, self._levels, bound, planned, claimed)
         return row if row.gpus else None
 
     def _record(self, now: float) -> Json:

@@ -8,8 +8,10 @@ from typing import Any
 
 from kube import resources
 from kube.client import ApiError, Client
+from kube.devices.records import SLICES
 from kube.informer import Informer
 from kube.resources import Resource
+from muster.dashboard import devices
 from muster.dashboard.board import READERS, Access, Board
 from muster.dashboard.room import Levels
 from muster.dashboard.stage import Stage
@@ -82,6 +84,12 @@ class Feed:
             except ApiError as error:
                 self._fail(error)
                 await asyncio.sleep(_CALM_SECONDS)
+        # DRA is no part of Muster, and is of use here only to a caller who sees all of it.
+        dra = [found.pop(kind) for kind in devices.READERS]
+        if dra == [_EVERYWHERE] * len(dra):
+            found |= dict.fromkeys(devices.READERS, _EVERYWHERE)
+        elif None not in dra:
+            found[SLICES] = []
         scopes = {resource: where for resource, where in found.items() if where}
         partial_kinds = {kind: where for kind, where in scopes.items() if where != _EVERYWHERE}
         self._stage.board.access = Access(

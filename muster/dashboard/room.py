@@ -18,7 +18,8 @@ _ZONE = "topology.kubernetes.io/zone"
 
 
 class Machine(NamedTuple):
-    gpus: int
+    offered: Mapping[str, int]
+    """Accelerators, by resource."""
     labels: Labels
     trouble: str = ""
 
@@ -30,6 +31,8 @@ class Holding(NamedTuple):
     """A job's key, KIND/NAMESPACE/NAME, or `Pods/NAMESPACE/` for the pods outside any job."""
     gpus: tuple[tuple[str, int], ...]
     """By node."""
+    claimant: str = ""
+    """The UID of a pod that has device claims."""
 
 
 class Levels(NamedTuple):
@@ -52,15 +55,21 @@ def gpus_in(resources: Mapping[str, Spelling]) -> int:
     return sum(amount(name, value) for name, value in resources.items() if is_accelerator(name))
 
 
-def machine_of(raw: Json) -> Machine | None:
+def machine_of(raw: Json) -> Machine:
     node = node_of(raw)
     trouble = "Not ready" if not node.ready else "Cordoned" if node.cordoned else ""
-    return Machine(gpus, node.labels, trouble) if (gpus := gpus_in(node.allocatable)) else None
+    offered = {name: count for name, count in node.allocatable.items() if is_accelerator(name)}
+    return Machine(offered, node.labels, trouble)
 
 
 def pod_of(raw: Json) -> Holding | None:
     node, metadata = raw["spec"].get("nodeName"), raw["metadata"]
-    if not node or has_ended(raw) or not (gpus := gpus_in(pod_requests(raw["spec"], raw.get("status")))):
+    if not node or has_ended(raw):
+        return None
+    status = raw.get("status") or {}
+    gpus = gpus_in(pod_requests(raw["spec"], status))
+    claims = raw["spec"].get("resourceClaims") or status.get("extendedResourceClaimStatus")
+    if not (gpus or claims):
         return None
     labels, namespace = metadata.get("labels") or {}, metadata["namespace"]
     if keys.WORKLOAD in labels:
@@ -69,7 +78,9 @@ def pod_of(raw: Json) -> Holding | None:
         owner = f"PodGroup/{namespace}/{labels[keys.POD_GROUP]}"
     else:
         owner = f"Pods/{namespace}/"
-    return Holding(sys.intern(owner), ((sys.intern(node), gpus),))
+    return Holding(
+        sys.intern(owner), ((sys.intern(node), gpus),) if gpus else (), metadata["uid"] if claims else ""
+    )
 
 
 def reservation_of(raw: Json) -> Holding:
@@ -98,6 +109,7 @@ def choose_levels(asked: Levels, topologies: Iterable[tuple[str, ...]]) -> Level
 
 def node_row(
     machine: Machine | None,
+    published: Mapping[str, int],
     levels: Levels,
     bound: Mapping[str, int],
     planned: Mapping[str, int],
@@ -107,10 +119,13 @@ def node_row(
     used = sorted(bound.items())
     vacant = [(owner, gpus - bound.get(owner, 0)) for owner, gpus in sorted(planned.items())]
     if machine is None:
-        machine = Machine(sum(bound.values()) + sum(max(0, gpus) for _, gpus in vacant), {})
-    free, reserved = machine.gpus - sum(bound.values()), []
+        machine, size = Machine({}, {}), sum(bound.values()) + sum(max(0, gpus) for _, gpus in vacant)
+    else:
+        # Where a device plugin offers the same name as DRA, kube-scheduler goes by the plugin.
+        size = gpus_in({**published, **machine.offered})
+    free, reserved = size - sum(bound.values()), []
     # A place planned over a victim that still runs is not idle yet, and a claim takes whatever is left.
-    for owner, wanted in [*vacant, *((owner, machine.gpus) for owner in sorted(claimants))]:
+    for owner, wanted in [*vacant, *((owner, size) for owner in sorted(claimants))]:
         if (gpus := min(wanted, free)) > 0:
             reserved.append((owner, gpus))
             free -= gpus
@@ -118,6 +133,4 @@ def node_row(
     rack = levels.rack or min(
         (key for key in labels if key.endswith(("/rack", "-rack")) or key == "rack"), default=""
     )
-    return NodeRow(
-        labels.get(levels.zone, ""), labels.get(rack, ""), machine.gpus, machine.trouble, used, reserved
-    )
+    return NodeRow(labels.get(levels.zone, ""), labels.get(rack, ""), size, machine.trouble, used, reserved)

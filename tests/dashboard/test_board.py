@@ -24,6 +24,7 @@ from tests.dashboard.builders import (
     waiting,
     workload,
 )
+from tests.explain.scenes import CLAIMS, device_claim, dra
 from tests.harness.builders import RACK, ZONE
 
 A, B = "Workload/ml/a", "Workload/ml/b"
@@ -64,6 +65,31 @@ def test_each_gpu_is_used_or_reserved_once(objects, used, reserved):
 )
 def test_a_node_says_why_it_is_unavailable(options, trouble):
     assert loaded(node("n", **options))[0].whole()["nodes"]["n"].trouble == trouble
+
+
+def test_devices_that_are_published_and_claimed_through_dra_are_on_the_map():
+    nodes, _, device_class, _, *slices = dra()
+    member = pod("p", "n1", 0, "a", resourceClaims=CLAIMS)
+    member["metadata"]["uid"] = "p"
+    claims = device_claim("n1", "p", 3), device_claim("n2", "stranger", 1)
+    board, loader = loaded(*nodes, device_class, *slices, *claims, member)
+    assert board.whole()["nodes"] == {
+        "n1": ("z1", "r1", 4, "", [(A, 3)], []),
+        "n2": ("z1", "r1", 4, "", [("Pods/team/", 1)], []),
+    }
+    loader.remove(member, claims[0], slices[1])
+    assert board.flush(NOW) == {"nodes": {"n1": ("z1", "r1", 4, "", [], []), "n2": None}}
+
+
+def test_a_claim_that_stands_for_an_extended_resource_is_counted_once():
+    nodes, _, device_class, _, *slices = dra()
+    member = pod("p", "n1", 2, "a")
+    member["metadata"]["uid"], member["status"]["extendedResourceClaimStatus"] = (
+        "p",
+        {"resourceClaimName": "p"},
+    )
+    board, _ = loaded(*nodes, device_class, *slices, device_claim("n1", "p", 2), member)
+    assert board.whole()["nodes"]["n1"].used == [(A, 2)]
 
 
 def test_without_the_right_to_see_nodes_they_are_as_large_as_what_the_caller_holds():

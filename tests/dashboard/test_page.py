@@ -40,11 +40,12 @@ def test_it_goes_from_empty_to_busy_to_disconnected(browser):
         expect(page.locator("#jobs-empty")).to_have_text("Nothing is waiting.")
         expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
-        busy = [node("n"), admitted("a"), reservation("a", ["n"], 6), waiting("b", 1, estimate=7500)]
+        busy = [node("n"), admitted("a"), reservation("a", ["n"], 6), waiting("b", 1, estimate=172_000)]
         dashboard.call(dashboard.loader.put, *busy, cluster_queue("research", 4, 6, "company"))
         expect(page.locator("#totals")).to_contain_text("Reserved6Idle2")
         expect(page.locator("#queues")).to_contain_text("borrows 2")
-        expect(page.locator("#jobs tbody td").last).to_contain_text("in ")
+        expect(page.locator("#jobs tbody td").last).to_contain_text("in 47 h")
+        assert page.locator("#jobs tbody td").last.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
         expect(page.locator("#share")).to_have_attribute("aria-label", "GPUs held over time. Now: research 8")
 
         dashboard.call(dashboard.loader.put, pod("p", "n", 6, "a"))

@@ -48,6 +48,7 @@ function limits({ hidden, partial, namespaces, missing }) {
     partial.length > 0 && `You see ${list(partial)} only in ${list(namespaces)}.`,
     hidden.length > 0 && `Your credentials may not list ${list(hidden, "disjunction")}.`,
     hidden.includes("nodes") && "The map shows only the GPUs that your jobs hold.",
+    hidden.includes("resourceslices") && "The use of DRA devices is left out.",
     missing.length > 0 && `The cluster does not serve ${list(missing, "disjunction")}: install Muster, then start the dashboard again.`,
   ].filter(Boolean).join(" ");
 }

@@ -1,0 +1,84 @@
+"""GPUs that are published and claimed through DRA, which neither a Node nor a pod's requests show."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kube.devices import records
+from kube.devices.catalog import NO_DEVICES, Catalog
+from kube.resources import Json, Resource
+from muster.dashboard.room import Holding
+from placement.model import is_accelerator
+
+
+class Claim(NamedTuple):
+    namespace: str
+    pod_uid: str
+    devices: tuple[records.DeviceId, ...]
+
+
+def claim_of(raw: Json) -> Claim | None:
+    if (allocation := records.allocation_of(raw)) is None:
+        return None
+    users = [each["uid"] for each in raw["status"].get("reservedFor") or ()]
+    return Claim(raw["metadata"]["namespace"], min(users, default=allocation.pod_uid), allocation.devices)
+
+
+READERS: dict[Resource, Callable[[Json], Any]] = {
+    records.DEVICE_CLASSES: records.class_of,
+    records.SLICES: records.slice_of,
+    records.CLAIMS: claim_of,
+}
+
+
+class Devices:
+    def __init__(self) -> None:
+        self.catalog = NO_DEVICES
+        self.used: dict[str, Counter[str]] = {}
+        """Node -> owner -> GPUs."""
+        self._records: dict[str, dict[str, Any]] = {resource.kind: {} for resource in READERS}
+        self._pods: dict[str, Holding] = {}
+        self._changed: set[str] = set()
+
+    def change(self, kind: str, key: str, new: Any) -> None:
+        self._changed.add(kind)
+        if new is None:
+            self._records[kind].pop(key, None)
+        else:
+            self._records[kind][key] = new
+
+    def change_pod(self, old: Holding | None, new: Holding | None) -> None:
+        if old and old.claimant:
+            self._pods.pop(old.claimant, None)
+            self._changed.add("Pod")
+        if new and new.claimant:
+            self._pods[new.claimant] = new
+            self._changed.add("Pod")
+
+    def refresh(self) -> set[str]:
+        """Returns the nodes whose devices, or their users, have changed."""
+        changed, self._changed = self._changed, set()
+        before = self.catalog.by_node, self.used
+        classes, slices, claims = self._records.values()
+        if changed & {records.DEVICE_CLASSES.kind, records.SLICES.kind}:
+            self.catalog = Catalog(classes, slices.values(), {})
+        if not changed:
+            return set()
+        self.used = self._users(list(claims.values()))
+        return {
+            node
+            for old, new in zip(before, (self.catalog.by_node, self.used), strict=True)
+            for node in old.keys() | new.keys()
+            if old.get(node) != new.get(node)
+        }
+
+    def _users(self, claims: list[Claim]) -> dict[str, Counter[str]]:
+        used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for claim in claims:
+            pod = self._pods.get(claim.pod_uid)
+            if pod and pod.gpus:  # It asks by an extended resource's name, and is counted by that.
+                continue
+            for node, resource in filter(None, map(self.catalog.homes.get, claim.devices)):
+                if is_accelerator(resource):
+                    used[node][pod.owner if pod else f"Pods/{claim.namespace}/"] += 1
+        return dict(used)
