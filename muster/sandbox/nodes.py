@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -39,7 +40,11 @@ def racks(count: int) -> list[Json]:
 def read_inventory(path: Path) -> tuple[list[Json], str]:
     """The file's nodes, and what had to be assumed about them."""
     if path.suffix.lower() in (".yaml", ".yml", ".json") or re.search(r"\bkind\"?\s*:", read_text(path)):
-        nodes, assumed = [_copy(*found) for found in read_objects(path) if found.raw["kind"] == "Node"], ""
+        objects = read_objects(path)
+        nodes = [_copy(*found) for found in objects if found.raw["kind"] == "Node"]
+        others = Counter(found.raw["kind"] for found in objects if found.raw["kind"] != "Node")
+        counts = ", ".join(f"{count} of kind {kind!r}" for kind, count in others.items())
+        assumed = counts and f"Left out, as no Node: {counts}."
     else:
         nodes = _from_rows(read_table(path, _CSV_COLUMNS))
         assumed = f"Racks are made up: {CSV_NODES_PER_RACK} nodes of one GPU model each, in file order."

@@ -42,6 +42,11 @@ def read(tmp_path):
     return from_text
 
 
+def test_objects_that_are_left_out_are_counted(read):
+    nodes, assumed = read(yaml.safe_dump_all([FROM_KUBECTL, FROM_KUBECTL | {"kind": "node"}]))
+    assert (len(nodes), assumed) == (1, "Left out, as no Node: 1 of kind 'node'.")
+
+
 def test_csv_racks_hold_sixteen_nodes_of_one_model_in_file_order(read):
     rows = [f"n{n},64000,1024,{'8,V100' if n % 2 else '0,'}\n" for n in range(40)]
     nodes, assumed = read(HEADER + "".join(rows))
