@@ -10,6 +10,7 @@ from admission.checks.provisioning import progress
 from admission.checks.provisioning.progress import Request
 from admission.checks.provisioning.request import (
     REQUESTS,
+    SHORTFALL,
     TEMPLATES,
     WORKLOAD_UID,
     build,
@@ -27,9 +28,8 @@ from kube.backoff import Backoff
 from kube.client import ApiError
 from kube.informer import Informer
 from kube.resources import NODES, Json, Resource
-from placement.constraints import Labels
 from placement.model import Gang
-from placement.outcome import NoFit
+from placement.outcome import NoFit, Shortfall
 from placement.protocol import Probe
 
 log = logging.getLogger(__name__)
@@ -93,8 +93,12 @@ class ProvisioningCheck(BuiltinCheck[ProvisioningRequestConfig]):
             return Finding("Pending", "Waiting for nodes; the autoscaler manages none of the job's resources")
         if devices := claimed_devices(roles):
             return Finding("Pending", f"Waiting for nodes; a ProvisioningRequest cannot ask for {devices[0]}")
-        domain = admission.domain or await self._target_domain(gang, admission)
+        shortfall = None if admission.domain else await self._shortfall(gang, admission)
+        confined = gang.topology.required or any(role.topology.required for role in gang.roles)
+        domain = shortfall.domain if shortfall and confined else admission.domain
         body, templates = build(spec, case.entry.workload, case.check.key, gang, domain)
+        if shortfall:
+            body["metadata"]["annotations"][SHORTFALL] = shortfall.message
         try:
             for template in templates:
                 await self._create(TEMPLATES, template)
@@ -106,12 +110,10 @@ class ProvisioningCheck(BuiltinCheck[ProvisioningRequestConfig]):
         self._made[case.entry.uid, case.check.key] = request
         return progress.judge_request(case, request, placed=False)
 
-    async def _target_domain(self, gang: Gang, admission: Admission) -> Labels:
-        """The one that needs the fewest new nodes; none if no node of the kind exists yet."""
-        if not gang.topology.required and not any(role.topology.required for role in gang.roles):
-            return {}
+    async def _shortfall(self, gang: Gang, admission: Admission) -> Shortfall | None:
+        """In the domain that needs the fewest new nodes; None if no node of the kind exists yet."""
         answer = await self._host.probe(Probe(gang, tenant=admission.cluster_queue, want_shortfall=True))
-        return answer.shortfall.domain if isinstance(answer, NoFit) and answer.shortfall else {}
+        return answer.shortfall if isinstance(answer, NoFit) else None
 
     async def _create(self, resource: Resource, body: Json) -> Json:
         client, metadata = self._host.client, body["metadata"]

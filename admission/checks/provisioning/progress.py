@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from admission.checks.finding import Case, Finding
-from admission.checks.provisioning.request import CHECK, WORKLOAD_UID
+from admission.checks.provisioning.request import CHECK, SHORTFALL, WORKLOAD_UID
 from kube.api.check_parameters import ProvisioningRequestConfig, ProvisioningRequestConfigSpec
 from kube.api.meta import Time
 from kube.api.workload import PodSetUpdate
@@ -29,6 +29,7 @@ class Request(NamedTuple):
     news: str
     """The autoscaler's word while it works, such as an estimate."""
     details: dict[str, str]
+    shortfall: str = ""
 
 
 def read_request(raw: Json) -> Request:
@@ -47,6 +48,7 @@ def read_request(raw: Json) -> Request:
         },
         news=next((c.get("message", "") for c in conditions if c["type"] == "Provisioned"), ""),
         details=status.get("provisioningClassDetails") or {},
+        shortfall=metadata.get("annotations", {}).get(SHORTFALL, ""),
     )
 
 
@@ -70,6 +72,8 @@ def judge_request(case: Case[ProvisioningRequestConfig], request: Request, place
         message = f"The autoscaler has accepted {title}" + (f": {request.news}" if request.news else "")
     else:
         message = f"Waiting for an autoscaler to accept {title}"
+    if request.shortfall and "Provisioned" not in holds:
+        message = f"{message.rstrip('.')}. {request.shortfall}"
     return Finding("Pending", message, look_again_at=request.created_at + limit)
 
 

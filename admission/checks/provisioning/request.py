@@ -18,6 +18,8 @@ REQUESTS = Resource("autoscaling.x-k8s.io", "v1", "provisioningrequests", "Provi
 TEMPLATES = Resource("", "v1", "podtemplates", "PodTemplate")
 CHECK = f"{keys.GROUP}/admission-check"
 """Annotation of a request: the check that made it."""
+SHORTFALL = f"{keys.GROUP}/shortfall"
+"""Annotation of a request: which nodes the gang lacked when it was made."""
 WORKLOAD_UID = f"{keys.GROUP}/workload-uid"
 _TOGETHER = f"{keys.GROUP}/together"
 

@@ -93,6 +93,8 @@ def test_the_nearest_domain_is_named_and_failures_and_deadlines_use_up_the_retri
     cluster.create(builders.job("train", pods=3, queue="main", required=RACK, gpus=8))
     first = next_request(cluster)
     assert shape(cluster, first)[1]["nodeSelector"][RACK] == "r2"
+    message = wait_state(cluster, "train", "Pending", "1 more node like")["message"]
+    assert message.endswith(f"{RACK}=r2 would let it start.")
     announce(cluster, first, "Failed")
     next_request(cluster, after=first)
     cluster.patch("ProvisioningRequestConfig", "atomic", {"spec": {"deadlineSeconds": 2}})
