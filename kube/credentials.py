@@ -45,15 +45,17 @@ class Credentials:
 
 
 async def load(kubeconfig: str | Path | None = None, context: str | None = None) -> Credentials:
-    named = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube" / "config")
+    # Path.home() raises for a user without a home, such as a container's.
+    named = str(kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config"))  # noqa: PTH111
     paths = [Path(part) for part in named.split(os.pathsep) if part and Path(part).exists()]
     try:
         if paths:
             return await _from_kubeconfig(paths, context)
         if not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
             return _in_cluster()
-    except (FileError, OSError, ValueError, KeyError, TypeError) as error:
-        raise CredentialsError(f"cannot use the kubeconfig {named}: {error}") from error
+    except (FileError, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        source = f"the kubeconfig {named}" if paths else "the Pod's ServiceAccount"
+        raise CredentialsError(f"cannot use {source}: {error}") from error
     raise CredentialsError(f"there is no kubeconfig at {named}; pass --kubeconfig or set KUBECONFIG")
 
 
@@ -62,7 +64,7 @@ def _in_cluster() -> Credentials:
     address = f"[{host}]" if ":" in host else host
     return Credentials(
         f"https://{address}:{os.environ['KUBERNETES_SERVICE_PORT']}",
-        ssl.create_default_context(cafile=_SERVICE_ACCOUNT / "ca.crt"),
+        _trust({"certificate-authority": "ca.crt"}, _SERVICE_ACCOUNT),
         (_SERVICE_ACCOUNT / "namespace").read_text().strip(),
         token_source=_token_file(_SERVICE_ACCOUNT / "token"),
     )
@@ -112,7 +114,7 @@ def _inline_or_file(entry: Json, field: str, folder: Path) -> bytes:
 
 def _trust(cluster: Json, folder: Path) -> ssl.SSLContext:
     authority = _inline_or_file(cluster, "certificate-authority", folder)
-    tls = ssl.create_default_context(cadata=authority.decode() or None)
+    tls = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
     # Many cluster authorities lack the extensions that Python 3.13 began to demand and Go does not.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if cluster.get("insecure-skip-tls-verify"):
@@ -139,10 +141,13 @@ def _token_file(path: Path) -> TokenSource:
 def _login_plugin(paths: list[Path], context: str, tls: ssl.SSLContext) -> TokenSource:
     async def log_in() -> str:
         from kubernetes_asyncio.client import Configuration
-        from kubernetes_asyncio.config import load_kube_config
+        from kubernetes_asyncio.config import ConfigException, load_kube_config
 
         result = Configuration()
-        await load_kube_config(os.pathsep.join(map(str, paths)), context, result, persist_config=False)
+        try:
+            await load_kube_config(os.pathsep.join(map(str, paths)), context, result, persist_config=False)
+        except (ConfigException, OSError, ValueError) as error:
+            raise CredentialsError(f"the login plugin of the context {context!r} failed: {error}") from error
         if result.cert_file:
             tls.load_cert_chain(result.cert_file, result.key_file)
         elif "BearerToken" not in result.api_key:

@@ -1,9 +1,11 @@
 import json
 import os
+import pwd
 import sys
 
 import pytest
 
+from kube import credentials as sources
 from kube.credentials import CredentialsError, load
 
 
@@ -41,3 +43,25 @@ async def test_errors_name_the_cause(tmp_path):
         await load(tmp_path / "absent")
     with pytest.raises(CredentialsError, match="no context named 'typo'"):
         await load(kubeconfig(tmp_path / "config", {}), "typo")
+    with pytest.raises(CredentialsError, match="cannot use the kubeconfig"):
+        await load(kubeconfig(tmp_path / "config", "no mapping"))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"), [("sh", "session expired"), ("absent-plugin", "absent-plugin")]
+)
+async def test_a_login_plugin_that_fails_is_quoted(tmp_path, command, cause):
+    arguments = ["-c", "echo session expired >&2; exit 1"]
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": command, "args": arguments}
+    with pytest.raises(CredentialsError, match=f"login plugin .* failed: .*{cause}"):
+        await load(kubeconfig(tmp_path / "config", {"exec": plugin}))
+
+
+async def test_a_user_without_a_home_is_told_of_the_missing_service_account(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        os, "environ", {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "1"}
+    )
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.setattr(sources, "_SERVICE_ACCOUNT", tmp_path)
+    with pytest.raises(CredentialsError, match=r"the Pod's ServiceAccount: .*ca\.crt"):
+        await load()
