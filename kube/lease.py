@@ -40,6 +40,8 @@ class Leadership:
         self._client = client
         self._namespace, self._name, self._address, self._duration = namespace, name, address, duration
         self._path = LEASES.path(namespace, name)
+        self._highest_seen = 0
+        """Keeps epochs rising when somebody deletes the Lease."""
         self._own: Json = {}
         self._valid_until = 0.0
         self._lost = asyncio.Event()
@@ -110,6 +112,7 @@ class Leadership:
         self._changed_at = time.monotonic()
         self._changed.set()
         if new is not None and _epoch(new) > self.epoch:
+            self._highest_seen = max(self._highest_seen, _epoch(new))
             self._lost.set()
 
     def _is_own(self, lease: Json) -> bool:
@@ -149,7 +152,7 @@ class Leadership:
             return False  # The watch lags: the holder has renewed since.
         if self._seconds_until_free(lease) > 0:
             return False  # The watch showed a new holder or a renewal during the read.
-        epoch = max(_epoch(lease) if lease else 0, self.epoch) + 1
+        epoch = max(_epoch(lease) if lease else 0, self._highest_seen, self.epoch) + 1
         metadata: Json = lease["metadata"] if lease else {"name": self._name, "namespace": self._namespace}
         metadata.setdefault("annotations", {})[_ADDRESS] = self._address
         spec = {

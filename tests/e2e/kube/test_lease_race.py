@@ -1,9 +1,10 @@
-"""Two replicas that start together: the slower one must not take the Lease that the other has just won."""
+"""A Lease that changes under a replica: won by a rival during a read, or deleted."""
 
 import asyncio
 
 from kube.client import connect
 from kube.lease import Leadership
+from kube.resources import LEASES
 
 
 async def test_a_lease_won_during_a_rivals_read_is_not_taken_over(cluster):
@@ -33,3 +34,25 @@ async def test_a_lease_won_during_a_rivals_read_is_not_taken_over(cluster):
             await asyncio.to_thread(cluster.stays, lambda: leaders == ["quick"], 0.5)
             for rival in rivals:
                 rival.cancel()
+
+
+async def test_the_epoch_still_rises_when_the_lease_is_deleted(cluster):
+    spec = {"holderIdentity": "gone", "leaseTransitions": 7, "leaseDurationSeconds": 600}
+    async with connect(cluster.sandbox.kubeconfig) as client:
+        await client.create(
+            LEASES,
+            {
+                "metadata": {
+                    "name": "held",
+                    "namespace": cluster.namespace,
+                    "annotations": {"muster.dev/address": "there"},
+                },
+                "spec": spec,
+            },
+        )
+        standby = Leadership(client, cluster.namespace, "held", "standby")
+        term = asyncio.create_task(standby.lead(standby.confirm))
+        await asyncio.to_thread(cluster.wait, lambda: standby.leader_address)
+        await client.delete(LEASES, "held", cluster.namespace)
+        await term
+    assert standby.epoch == 8
