@@ -75,6 +75,7 @@ def _submit(world: World, offline: Offline, job: Sighting, queue: str) -> str:
         priority_classes={raw["metadata"]["name"]: raw for raw in of(resources.PRIORITY_CLASSES)},
         queue_priorities=world.config.priority_classes,
         storage=world.storage,
+        devices=world.devices,
     )
     try:
         drawn = blueprint(job.job, job.roles, defaults, world.settings.jobs.max_gang_size)
