@@ -7,6 +7,7 @@ NAME = "muster"
 """Of the Deployment, the ConfigMap and both webhook configurations."""
 NAMESPACE = "muster-system"
 PROCESS_LEASES = ("muster-extender", "muster-admission")
+SCHEDULER_LEASE = "muster-scheduler"
 
 _REGISTRATION = "admissionregistration.k8s.io"
 WEBHOOK_CONFIGURATIONS = tuple(

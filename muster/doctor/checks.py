@@ -11,6 +11,7 @@ CHECKS: dict[str, tuple[Callable[[Facts], Iterator[Fault]], str]] = {
     "version": (platform.version, "the version of Kubernetes is supported"),
     "crds": (platform.definitions, "all are installed and up to date"),
     "webhooks": (platform.webhooks, "all are registered, and a queued Job is held back"),
+    "guards": (platform.guards, "all admission policies are in place"),
     "leaders": (platform.leaders, "an extender and a sidecar lead"),
     "scheduler": (scheduler, "its configuration suits gangs"),
     "topology": (capacity.topology_labels, "no node lacks a label of its flavor's Topology"),

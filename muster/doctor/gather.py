@@ -18,7 +18,7 @@ from kube.files import FileError, read_documents, read_objects
 from kube.nodes import node_of
 from kube.resources import CONFIG_MAPS, CRDS, DEPLOYMENTS, JOBS, LEASES, NODES, Json
 from muster.doctor.facts import Facts, Unknown
-from muster.installation import NAME, PROCESS_LEASES, WEBHOOK_CONFIGURATIONS
+from muster.installation import NAME, POLICIES, PROCESS_LEASES, SCHEDULER_LEASE, WEBHOOK_CONFIGURATIONS
 from muster.shipped import MANIFESTS
 from placement.model import Node
 
@@ -57,8 +57,8 @@ async def gather(client: Client, namespace: str, scheduler_file: Path | None) ->
         "doubly queued": client.list(JOBS, label_selector=f"{keys.KUEUE_GROUP}/queue-name,{keys.QUEUE_NAME}"),
         "autoscaling": client.discover("autoscaling.x-k8s.io"),
         "native": client.discover("scheduling.k8s.io"),
-        **{each.kind: client.list(each) for each in WEBHOOK_CONFIGURATIONS},
-        **{name: client.find(LEASES, name, namespace) for name in PROCESS_LEASES},
+        **{each.kind: client.list(each) for each in (*WEBHOOK_CONFIGURATIONS, *POLICIES)},
+        **{name: client.find(LEASES, name, namespace) for name in (*PROCESS_LEASES, SCHEDULER_LEASE)},
         **{
             kind.resource.plural: client.list(kind.resource)
             for kind in (ClusterQueue, Cohort, ResourceFlavor, Topology, AdmissionCheck)

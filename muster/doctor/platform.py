@@ -7,7 +7,15 @@ from kube import keys
 from kube.informer import key_of
 from kube.resources import CRDS, Json
 from muster.doctor.facts import Facts, Fault, error, some, warning
-from muster.installation import NAME, PROCESS_LEASES, WEBHOOK_CONFIGURATIONS, leader_of, scheduler_container
+from muster.installation import (
+    NAME,
+    POLICIES,
+    PROCESS_LEASES,
+    SCHEDULER_LEASE,
+    WEBHOOK_CONFIGURATIONS,
+    leader_of,
+    scheduler_container,
+)
 
 _OLDEST, _NEWEST_TESTED = (1, 30), (1, 34)
 _REINSTALL = "Run helm upgrade, or kubectl apply --server-side -k manifests."
@@ -71,10 +79,17 @@ def webhooks(facts: Facts) -> Iterator[Fault]:
     if isinstance(probe := facts["probe"], str):
         yield error(
             f"a queued Job cannot be submitted: {probe}",
-            "Check that the sidecar is ready, and that the API server can reach its port 9443.",
+            "Check that Muster's Pod is ready, and that the API server can reach its port 9443.",
         )
     elif not probe["spec"].get("suspend"):
         yield error("a Job that names a queue would start at once", _REINSTALL)
+
+
+def guards(facts: Facts) -> Iterator[Fault]:
+    for kind in (resource.kind for resource in POLICIES):
+        shipped = {each["metadata"]["name"] for each in facts["shipped"] if each["kind"] == kind}
+        if missing := sorted(shipped - facts.named(kind).keys()):
+            yield error(f"quota can be evaded without the {kind} {some(missing)}", _REINSTALL)
 
 
 def leaders(facts: Facts) -> Iterator[Fault]:
@@ -85,6 +100,12 @@ def leaders(facts: Facts) -> Iterator[Fault]:
                 f"Read kubectl -n {facts.namespace} logs deploy/{NAME} -c {name.removeprefix('muster-')},"
                 " or pass Muster's namespace as -n.",
             )
+    if scheduler_container(facts["deployment"]) and not leader_of(facts[SCHEDULER_LEASE], facts.now):
+        yield error(
+            f"nothing holds the Lease {facts.namespace}/{SCHEDULER_LEASE}, so no pod is bound",
+            "Check that the nodes can pull its image, and read"
+            f" kubectl -n {facts.namespace} logs deploy/{NAME} -c kube-scheduler.",
+        )
 
 
 def feature_gates(facts: Facts) -> Iterator[Fault]:

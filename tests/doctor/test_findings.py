@@ -16,6 +16,7 @@ from tests.harness.builders import RACK, cluster_queue, job, muster_object, node
 
 NOW = 1_800_000_000
 MUTATING, VALIDATING = "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"
+POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,8 @@ def sound():
         "native": {"priorityclasses": ()},
         "muster-extender": {"spec": lease},
         "muster-admission": {"spec": dict(lease)},
+        "muster-scheduler": {"spec": dict(lease)},
+        **{kind: [each for each in shipped if each["kind"] == kind] for kind in (POLICY, BINDING)},
         "clusterqueues": [cluster_queue("main", "gpu", gpus=16)],
         "cohorts": [],
         "resourceflavors": [
@@ -88,6 +91,9 @@ CASES = [
     ({f"{MUTATING}|0|webhooks|0|clientConfig": {}}, "webhooks error no caBundle"),
     ({"probe": "failed calling webhook: refused"}, "webhooks error cannot be submitted"),
     ({"probe": {"spec": {"suspend": False}}}, "webhooks error start at once"),
+    ({f"{POLICY}|0|metadata|name": "other"}, f"guards error {POLICY} muster-members"),
+    ({BINDING: []}, f"guards error {BINDING} muster-check-controllers"),
+    ({"muster-scheduler": None}, "leaders error no pod is bound"),
     ({"muster-extender": None}, "leaders error muster-extender"),
     ({"muster-admission|spec|renewTime": Time(NOW - 16).text()}, "leaders error muster-admission"),
     ({"muster-admission|spec|holderIdentity": ""}, "leaders error muster-admission"),
@@ -135,7 +141,11 @@ def test_a_fault_is_found(sound, changes, expected):
     [
         {},
         {"scheduler": read_scheduler(CONFIG / "scheduler.yaml")},
-        {"scheduler": read_scheduler(CONFIG / "scheduler-static.yaml"), "deployment": None},
+        {
+            "scheduler": read_scheduler(CONFIG / "scheduler-static.yaml"),
+            "deployment": None,
+            "muster-scheduler": None,
+        },
         {"admissionchecks": [PROVISIONING], "autoscaling": {"provisioningrequests": ()}},
         {
             "gates|DRAExtendedResource": ("ALPHA", True),
