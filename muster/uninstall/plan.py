@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from admission.jobs.description import KindDescription, Kinds
+from admission.jobs.description import KindDescription, Kinds, kind_of
 from admission.jobs.documents import annotations_of
 from admission.jobs.release import is_suspended, release_of
 from admission.jobs.roles import InvalidJob, read_roles
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
 
 
 def plan(found: Inventory, choices: Choices) -> Plan:
-    result = Plan([], [_deletion(*each) for each in found.guards], [], [])
+    result = Plan(list(_oversights(found, choices)), [_deletion(*each) for each in found.guards], [], [])
     if found.deployment and (found.deployment["spec"].get("replicas") or found.leaders):
         text = f"scale Deployment {choices.namespace}/muster to 0, and wait until it has stopped"
         result.stopping.append(Step(text, partial(steps.stop_muster, namespace=choices.namespace)))
@@ -57,6 +57,11 @@ def plan(found: Inventory, choices: Choices) -> Plan:
         result.notes.append(
             f"The scheduler {keys.SCHEDULER_NAME} is named by {len(served)} objects, such as {served[0]}."
             " Run this again when they have ended."
+        )
+    if served and not choices.own_scheduler:
+        result.notes.append(
+            "See that its stand-in starts: "
+            f"kubectl -n {stand_in.NAMESPACE} rollout status deployment/{stand_in.NAME}"
         )
     active = {
         owner["uid"]: raw["spec"].get("active", True)
@@ -80,6 +85,26 @@ def plan(found: Inventory, choices: Choices) -> Plan:
     records = (Workload.resource, Reservation.resource)
     result.cleaning.extend(_deletion(resource, raw) for resource, raw in found.own if resource in records)
     return result
+
+
+def _oversights(found: Inventory, choices: Choices) -> Iterator[str]:
+    """Options that were left out, without which Muster would go on running or jobs would be stranded."""
+    homes = {
+        hook["clientConfig"].get("service", {}).get("namespace")
+        for _, raw in found.guards
+        for hook in raw.get("webhooks") or ()
+    }
+    for home in sorted(homes - {None, choices.namespace}):
+        yield f"Muster is installed in {home}, not in {choices.namespace}; pass --namespace {home}"
+    unknown = {
+        owner["kind"]
+        for resource, raw in found.own
+        if resource == Workload.resource and not raw["metadata"].get("deletionTimestamp")
+        for owner in raw["metadata"].get("ownerReferences") or ()
+        if owner["kind"] != PODS.kind and kind_of(choices.kinds, owner) is None
+    }
+    for name in sorted(unknown):
+        yield f"jobs of the kind {name} would stay suspended; pass the file that describes it as --config"
 
 
 def _plan_job(result: Plan, kind: KindDescription, job: Json, active: bool | None, choices: Choices) -> None:
@@ -111,7 +136,8 @@ def _stand_in(found: Inventory, needed: bool) -> Iterator[Step]:
     image = container.get("image") or f"registry.k8s.io/kube-scheduler:{release}"
     flags = tuple(flag for flag in container.get("args") or () if flag.startswith("--feature-gates="))
     present = {_named(*each) for each in found.stand_in}
-    for resource, raw in stand_in.objects(image, flags):
+    pod = found.deployment["spec"]["template"]["spec"] if found.deployment else {}
+    for resource, raw in stand_in.objects(image, flags, pod):
         if (name := _named(resource, raw)) not in present:
             yield Step(f"create {name}", partial(steps.apply, resource=resource, raw=raw))
 

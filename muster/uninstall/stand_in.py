@@ -19,9 +19,11 @@ _CONFIG = {
     "leaderElection": {"leaderElect": False},
     "profiles": [{"schedulerName": keys.SCHEDULER_NAME}],
 }
+_INHERITED = ("nodeSelector", "tolerations", "imagePullSecrets")
 
 
-def objects(image: str, flags: tuple[str, ...] = ()) -> list[tuple[Resource, Json]]:
+def objects(image: str, flags: tuple[str, ...] = (), like: Json | None = None) -> list[tuple[Resource, Json]]:
+    """`like` is the spec of Muster's own Pod, which is known to find a node and its image."""
     labels = {"app.kubernetes.io/name": NAME}
     container = {
         "name": "kube-scheduler",
@@ -40,6 +42,8 @@ def objects(image: str, flags: tuple[str, ...] = ()) -> list[tuple[Resource, Jso
         "volumeMounts": [{"name": "config", "mountPath": "/etc/muster", "readOnly": True}],
     }
     pod = {
+        **{field: value for field, value in (like or {}).items() if field in _INHERITED},
+        "priorityClassName": "system-cluster-critical",
         "serviceAccountName": NAME,
         "containers": [container],
         "volumes": [{"name": "config", "configMap": {"name": NAME}}],

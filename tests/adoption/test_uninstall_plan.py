@@ -8,6 +8,7 @@ from admission.jobs.description import known_kinds
 from kube import keys
 from kube.api.workload import Workload
 from kube.resources import JOBS, PODS
+from muster.installation import WEBHOOK_CONFIGURATIONS
 from muster.uninstall import stand_in
 from muster.uninstall.inventory import Inventory
 from muster.uninstall.plan import Choices, plan
@@ -30,8 +31,9 @@ def job(suspend=False, release=None, status=(), **pod):
     return JOBS, raw | {"status": dict(status)}
 
 
-def workload(active=True):
-    metadata = {"name": "w", "namespace": "team", "ownerReferences": [{"uid": "u"}]}
+def workload(active=True, **owner):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "uid": "u", **owner}
+    metadata = {"name": "w", "namespace": "team", "ownerReferences": [owner]}
     return Workload.resource, {"metadata": metadata, "spec": {"active": active}}
 
 
@@ -81,6 +83,28 @@ def test_a_running_job_that_would_make_gated_pods_is_an_obstacle_unless_forced()
 
 def test_a_process_that_cannot_be_stopped_is_an_obstacle():
     assert "stop them first" in planned(found={"leaders": ["muster-admission"]}).obstacles[0]
+
+
+def test_the_wrong_namespace_is_an_obstacle():
+    def installed_in(namespace):
+        hook = {"clientConfig": {"service": {"namespace": namespace}}}
+        return {"guards": [(WEBHOOK_CONFIGURATIONS[0], {"metadata": {"name": "muster"}, "webhooks": [hook]})]}
+
+    assert "pass --namespace scheduling" in planned(found=installed_in("scheduling")).obstacles[0]
+    assert not planned(found=installed_in("muster-system")).obstacles
+
+
+def test_a_queued_job_of_a_kind_that_was_not_described_is_an_obstacle():
+    (obstacle,) = planned(own=[workload(apiVersion="kubeflow.org/v1", kind="TFJob")]).obstacles
+    assert "TFJob" in obstacle and "--config" in obstacle
+    assert not planned(own=[workload(), workload(apiVersion="v1", kind="Pod")]).obstacles
+
+
+def test_the_stand_in_may_run_where_muster_did():
+    place = {"nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}]}
+    deployment = {"spec": {"template": {"spec": {"containers": [], **place}}}}
+    made = planned([job()], found={"deployment": deployment}).cleaning[4].run.keywords["raw"]
+    assert {field: made["spec"]["template"]["spec"][field] for field in place} == place
 
 
 def test_the_gates_of_others_are_no_work():
