@@ -12,7 +12,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes, namespaces, persistentvolumes, persistentvolumeclaims]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
@@ -56,8 +56,11 @@ metadata:
   name: muster-admission
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces, limitranges, resourcequotas, persistentvolumes, persistentvolumeclaims]
+    resources: [nodes]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, limitranges, resourcequotas, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
@@ -113,7 +116,10 @@ rules:
     resources: [workloads]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [muster.dev]
-    resources: [nodequarantines, policyversions]
+    resources: [nodequarantines]
+    verbs: [list, watch, create]
+  - apiGroups: [muster.dev]
+    resources: [policyversions]
     verbs: [list, watch, create, delete]
   - apiGroups: [muster.dev]
     resources: [explanationrequests]
@@ -132,7 +138,11 @@ rules:
       - resourceflavors
       - topologies
       - workloadpriorityclasses
-    verbs: [get, list, watch]
+    verbs: [list, watch]
+  # To find a namespace's default queue.
+  - apiGroups: [muster.dev]
+    resources: [localqueues]
+    verbs: [get]
   - apiGroups: [muster.dev]
     resources:
       - clusterqueues/status
@@ -146,7 +156,7 @@ rules:
     verbs: [patch]
   - apiGroups: [muster.dev]
     resources: [budgets, dataaccesspolicies, httpchecks, imagepolicies, maintenancewindows, provisioningrequestconfigs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [muster.dev]
     resources: [maintenancewindows/status]
     verbs: [update]

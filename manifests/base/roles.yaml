@@ -84,12 +84,31 @@ rules:
   - apiGroups: [node.k8s.io, policy, scheduling.k8s.io]
     resources: [poddisruptionbudgets, priorityclasses, runtimeclasses]
     verbs: [get, list, watch]
-  - apiGroups: [batch]
-    resources: [jobs]
+  - apiGroups: [batch, jobset.x-k8s.io, kubeflow.org, ray.io, trainer.kubeflow.org]
+    resources: [jobs, jobsets, mpijobs, pytorchjobs, rayclusters, rayjobs, trainjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [get, list, watch]
+---
+# What `muster release --force` needs beyond muster-admin. It can end any pod, so bind it with a RoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-force-release
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
 ---
 # Bind with a ClusterRoleBinding to the ServiceAccount of a controller that answers admission checks.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -22,6 +22,9 @@ app = typer.Typer(rich_markup_mode=None)
 _WHO_AM_I = Resource(
     "authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview", namespaced=False
 )
+_MAY_I = Resource(
+    "authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", namespaced=False
+)
 _POLL_SECONDS = 0.2
 
 
@@ -84,6 +87,7 @@ async def _give_up(client: Client, workload: Workload, force: bool, reason: str,
         pods = await client.list(PODS, meta.namespace, label_selector=f"{keys.WORKLOAD}={meta.name}")
         return [pod for pod in pods if pod["spec"].get("nodeName") in nodes]
 
+    await _require_rights(client, meta.namespace)
     stuck = await members()
     review = await client.create(_WHO_AM_I, {"apiVersion": _WHO_AM_I.api_version, "kind": _WHO_AM_I.kind})
     request = ForcedRelease(workload.status.attempt, review["status"]["userInfo"]["username"], nodes, reason)
@@ -109,6 +113,18 @@ async def _give_up(client: Client, workload: Workload, force: bool, reason: str,
     return (
         f"{subject} is released: {len(stuck)} {'pod' if len(stuck) == 1 else 'pods'} removed from {places}."
     )
+
+
+async def _require_rights(client: Client, namespace: str) -> None:
+    """Asked first, or the job would be stopped and its release recorded with the pods still there."""
+    for verb, target in (("delete", "pods"), ("patch", "pods/status")):
+        resource, _, subresource = target.partition("/")
+        action = {"namespace": namespace, "verb": verb, "resource": resource, "subresource": subresource}
+        if not (await client.create(_MAY_I, {"spec": {"resourceAttributes": action}}))["status"]["allowed"]:
+            fail(
+                f"you may not {verb} {target} in {namespace}, so nothing was changed."
+                " The ClusterRole muster-force-release allows it"
+            )
 
 
 async def _within(seconds: float, holds: Callable[[], Awaitable[bool]]) -> bool:

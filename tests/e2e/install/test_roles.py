@@ -2,48 +2,15 @@
 
 import pytest
 
+from admission.jobs.description import known_kinds
+from extender.groups.dialects import DIALECTS
+from muster.snapshot.fields import ESSENTIAL, OPTIONAL
+from tests.e2e.install.access import allowed, bound, may
 from tests.harness.api import MUSTER, ApiError
 from tests.harness.builders import RACK, job, muster_object, pod_group
 
 OWN_ACCOUNT = "system:serviceaccount:muster-system:muster"
 WRITTEN_ONLY_BY_MUSTER = {"reservations", "usagerecords", "workloads"}
-
-
-def bound(cluster, role, kind="ClusterRoleBinding"):
-    user = cluster.name(role)
-    cluster.create(
-        {
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": kind,
-            "metadata": {"name": user},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "User", "name": user}],
-        }
-    )
-    view = cluster.acting_as(user)
-    cluster.wait(lambda: may(view, "list workloads.muster.dev"), "the binding to take effect")
-    return view
-
-
-def may(view, action):
-    """Asks the API server about "verb plural[.group][/subresource] [name]"."""
-    verb, target, *name = action.split()
-    target, _, subresource = target.partition("/")
-    plural, _, group = target.partition(".")
-    asked = {
-        "verb": verb,
-        "group": group,
-        "resource": plural,
-        "subresource": subresource,
-        "name": "".join(name),
-    }
-    review = {"spec": {"resourceAttributes": {**asked, "namespace": view.namespace}}}
-    answer = view.request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
-    return answer["status"]["allowed"]
-
-
-def allowed(view, *actions):
-    return [action for action in actions if may(view, action)]
 
 
 @pytest.mark.parametrize("role", ["muster-tenant", "edit"])
@@ -70,11 +37,18 @@ def test_an_administrator_writes_every_kind_of_policy_but_no_admission(cluster):
     served = {entry["name"] for entry in cluster.request("GET", f"/apis/{MUSTER}")["resources"]}
     creatable = {name for name in served if "/" not in name and may(admin, f"create {name}.muster.dev")}
     assert creatable == {name for name in served if "/" not in name} - WRITTEN_ONLY_BY_MUSTER
-    assert not allowed(admin, "patch reservations.muster.dev", "get secrets")
+    assert not allowed(admin, "patch reservations.muster.dev", "get secrets", "delete pods")
     cluster.create(job("train", queue="absent"))
     name = cluster.workload("train")["metadata"]["name"]
     with pytest.raises(ApiError, match=r"only status\.admissionChecks"):
         admin.patch("Workload", name, {"status": {"attempt": 7}}, "status")
+
+
+def test_an_administrator_reads_all_that_the_commands_look_at(cluster):
+    jobs = [kind.resource for kind in known_kinds([]).values() if not kind.gated]
+    wanted = [f"list {each.plural}.{each.group}" for each in (*ESSENTIAL, *OPTIONAL, *jobs)]
+    wanted += [f"list podgroups.{group}" for group in DIALECTS]
+    assert allowed(bound(cluster, "muster-admin"), *wanted) == wanted
 
 
 def test_a_check_controller_reports_its_result_and_cannot_hand_out_quota(cluster):
@@ -117,5 +91,6 @@ def test_musters_own_account_has_no_way_to_more_power(cluster):
     ]
     forbidden += ["create serviceaccounts/token", "create rolebindings.rbac.authorization.k8s.io"]
     forbidden += ["patch mutatingwebhookconfigurations.admissionregistration.k8s.io other"]
+    forbidden += ["delete nodequarantines.muster.dev", "create budgetapprovals.muster.dev"]
     assert not allowed(own, *forbidden)
     assert not allowed(own.within("muster-system"), "list secrets", "update secrets muster-peer-tls")

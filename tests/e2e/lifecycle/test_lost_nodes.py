@@ -2,6 +2,7 @@
 
 from kube import keys
 from tests.e2e.admission.steps import set_active, wait_reason
+from tests.e2e.install.access import bound
 from tests.e2e.lifecycle.support import FRAGILE, audit, wait_attempt, wait_inactive
 from tests.harness.builders import job
 
@@ -14,16 +15,20 @@ def test_the_next_attempt_waits_for_stuck_pods_until_an_operator_gives_them_up(c
     cluster.set_ready(node, False)
     wait_reason(cluster, "train", "muster release --force", "PodsReady")
 
-    release = ("release", "job/train", "-n", cluster.namespace)
+    bound(cluster, "muster-admin", user="operator")
+    release = ("release", "job/train", "-n", cluster.namespace, "--as", "operator")
     unforced = cluster.muster(*release, check=False)
     assert (unforced.returncode, f"members on {node}" in unforced.stderr) == (1, True)
     assert [pod["metadata"]["name"] for pod in cluster.pods("train")] == [stuck]
 
+    assert "muster-force-release" in cluster.muster(*release, "--force", check=False).stderr
+    assert keys.FORCE_RELEASE not in cluster.workload("train")["metadata"].get("annotations", {})
+    bound(cluster, "muster-force-release", "RoleBinding", "operator", shown_by="delete pods")
     assert "1 pod removed" in cluster.muster(*release, "--force", "--reason", "powered off").stdout
     assert node not in wait_attempt(cluster, "train", 2, 2).values()
     assert not cluster.get("Job", "train")["status"].get("failed")
     (forced,) = audit(cluster, "train", "-n", cluster.namespace, "--action", "ForceReleased")
-    assert forced["actor"] not in ("muster", "user", "")
+    assert forced["actor"] == "operator"
     assert forced["message"].endswith("powered off")
 
 
