@@ -23,7 +23,6 @@ spec:
       args:
         - --kubeconfig=/etc/muster/kubeconfig
         - --namespace=muster-system
-        - --identity=static
         - --listen=127.0.0.1:8888
         - --health-listen=0.0.0.0:8081
       ports:
@@ -41,13 +40,13 @@ spec:
         capabilities: {drop: [ALL]}
       volumeMounts:
         - {name: credentials, mountPath: /etc/muster, readOnly: true}
+        - {name: tmp, mountPath: /tmp}
     - name: admission
       image: muster:0.1.0
       command: [muster, admission]
       args:
         - --kubeconfig=/etc/muster/kubeconfig
         - --namespace=muster-system
-        - --identity=static
         - --extender=http://127.0.0.1:8888
         - --webhook-listen=0.0.0.0:9443
         - --health-listen=0.0.0.0:8082
@@ -67,9 +66,12 @@ spec:
       securityContext: *hardened
       volumeMounts:
         - {name: credentials, mountPath: /etc/muster, readOnly: true}
+        - {name: tmp, mountPath: /tmp}
         - {name: audit, mountPath: /var/log/muster}
   volumes:
     - name: credentials
       hostPath: {path: /etc/kubernetes/muster, type: Directory}
+    - name: tmp # OpenSSL loads keys only from files
+      emptyDir: {medium: Memory, sizeLimit: 16Mi}
     - name: audit
       hostPath: {path: /var/log/muster, type: Directory}

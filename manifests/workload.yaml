@@ -111,18 +111,15 @@ spec:
             requests:
               cpu: "1"
               memory: 512Mi
+          # No readiness probe: it would take this Pod's webhooks out of their Service during a take-over.
           startupProbe:
-            httpGet: {path: /healthz, port: extender-http}
+            httpGet: {path: /readyz, port: extender-http}
             periodSeconds: 2
-            failureThreshold: 150
+            failureThreshold: 300
           livenessProbe:
             httpGet: {path: /healthz, port: extender-http}
             timeoutSeconds: 5
             failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /readyz, port: extender-http}
-            periodSeconds: 2
-            timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -136,6 +133,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           volumeMounts:
             - {name: config, mountPath: /etc/muster/config, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
         - name: admission
           image: "muster:0.1.0"
           imagePullPolicy: IfNotPresent
@@ -158,9 +156,9 @@ spec:
               cpu: 500m
               memory: 512Mi
           startupProbe:
-            httpGet: {path: /healthz, port: admission-http}
+            httpGet: {path: /readyz, port: admission-http}
             periodSeconds: 2
-            failureThreshold: 150
+            failureThreshold: 300
           livenessProbe:
             httpGet: {path: /healthz, port: admission-http}
             timeoutSeconds: 5
@@ -182,9 +180,11 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           volumeMounts:
             - {name: config, mountPath: /etc/muster/config, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
             - {name: audit, mountPath: /var/log/muster}
         - name: kube-scheduler
           image: "registry.k8s.io/kube-scheduler:v1.34.3"
+          imagePullPolicy: IfNotPresent
           command: [kube-scheduler]
           args:
             - --config=/etc/muster/config/scheduler.yaml
@@ -215,9 +215,13 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           volumeMounts:
             - {name: config, mountPath: /etc/muster/config, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: muster}
+        # OpenSSL loads keys only from files. In memory, so that they reach no disk.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
         - name: audit
           emptyDir: {}
 ---

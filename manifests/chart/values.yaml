@@ -29,6 +29,7 @@ kubeScheduler:
     repository: registry.k8s.io/kube-scheduler
     # Empty means the cluster's own version, without a provider's suffix.
     tag: ""
+    pullPolicy: IfNotPresent
   # Pass the gates that the cluster's own kube-scheduler has, such as {DynamicResourceAllocation: true}.
   featureGates: {}
   resources:

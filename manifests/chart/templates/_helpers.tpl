@@ -44,6 +44,7 @@ env:
     valueFrom: {fieldRef: {fieldPath: status.podIP}}
 volumeMounts:
   - {name: config, mountPath: /etc/muster/config, readOnly: true}
+  - {name: tmp, mountPath: /tmp}
   {{- if include "muster.hasPeers" . }}
   - {name: peer-tls, mountPath: /etc/muster/peer, readOnly: true}
   {{- end }}
@@ -51,15 +52,11 @@ volumeMounts:
 
 {{- define "muster.probes" -}}
 startupProbe:
-  httpGet: {path: /healthz, port: {{ . }}}
+  httpGet: {path: /readyz, port: {{ . }}}
   periodSeconds: 2
-  failureThreshold: 150
+  failureThreshold: 300
 livenessProbe:
   httpGet: {path: /healthz, port: {{ . }}}
   timeoutSeconds: 5
   failureThreshold: 6
-readinessProbe:
-  httpGet: {path: /readyz, port: {{ . }}}
-  periodSeconds: 2
-  timeoutSeconds: 5
 {{- end }}

@@ -82,6 +82,7 @@ spec:
           ports:
             - {name: extender-http, containerPort: 8081}
           resources: {{- toYaml .Values.extender.resources | nindent 12 }}
+          # No readiness probe: it would take this Pod's webhooks out of their Service during a take-over.
           {{- include "muster.probes" "extender-http" | nindent 10 }}
           {{- include "muster.container" . | nindent 10 }}
         - name: admission
@@ -109,6 +110,10 @@ spec:
             - {name: webhook, containerPort: 9443}
           resources: {{- toYaml .Values.admission.resources | nindent 12 }}
           {{- include "muster.probes" "admission-http" | nindent 10 }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admission-http}
+            periodSeconds: 2
+            timeoutSeconds: 5
           {{- if $peers }}
           # Keeps answering webhooks until the Service has stopped sending them here.
           lifecycle:
@@ -121,6 +126,7 @@ spec:
             {{- end }}
         - name: kube-scheduler
           image: {{ include "muster.schedulerImage" . | quote }}
+          imagePullPolicy: {{ .Values.kubeScheduler.image.pullPolicy }}
           command: [kube-scheduler]
           args:
             - --config=/etc/muster/config/scheduler.yaml
@@ -140,6 +146,9 @@ spec:
       volumes:
         - name: config
           configMap: {name: muster}
+        # OpenSSL loads keys only from files. In memory, so that they reach no disk.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
         - name: audit
           {{- with .Values.audit.existingClaim }}
           persistentVolumeClaim: {claimName: {{ quote . }}}

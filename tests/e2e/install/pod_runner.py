@@ -7,19 +7,27 @@ import base64
 import re
 import ssl
 import subprocess
+import sys
 import urllib.request
 from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
 
 import yaml
 
 from muster.sandbox.folder import Folder
 from muster.shipped import MANIFESTS
-from tests.harness.sandbox import MUSTER_COMMAND
 from tests.harness.tools import tool
 from tests.harness.waiting import wait
 
 _PORTS = r"\b(8888|8081|8082|9443|10259)\b"
 _WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+
+_MUSTER = """
+import os, pathlib, tempfile, kube.credentials, muster.cli
+tempfile.tempdir = os.environ["TMPDIR"]  # with no other folder to fall back on, as under a read-only root
+kube.credentials._SERVICE_ACCOUNT = pathlib.Path("serviceaccount")
+muster.cli.main()
+"""
 
 
 class RunningPod:
@@ -37,6 +45,7 @@ class RunningPod:
         path = self._cluster.api.path("ServiceAccount", self._cluster.namespace, "muster", "token")
         config["users"][0]["user"] = {"token": self._cluster.request("POST", path, {})["status"]["token"]}
         self._kubeconfig.write_text(yaml.safe_dump(config))
+        self._mount_service_account(config["clusters"][0]["cluster"], config["users"][0]["user"]["token"])
         with ExitStack() as stack:
             for container in self._pod["spec"]["containers"]:
                 self._processes[container["name"]] = process = stack.enter_context(self._start(container))
@@ -56,6 +65,13 @@ class RunningPod:
     def _localize(self, text):
         text = re.sub(_PORTS, lambda found: str(self.port(found[0])), text).replace("0.0.0.0", "127.0.0.1")
         return re.sub(r"/(etc|var/log)/muster\b", lambda found: f"{self._root}{found[0]}", text)
+
+    def _mount_service_account(self, server, token):
+        self._server, folder = urlsplit(server["server"]), self._root / "serviceaccount"
+        folder.mkdir()
+        (folder / "ca.crt").write_bytes(base64.b64decode(server["certificate-authority-data"]))
+        (folder / "token").write_text(token)
+        (folder / "namespace").write_text(self._cluster.namespace)
 
     def _mount(self, mount):
         volume = next(entry for entry in self._pod["spec"]["volumes"] if entry["name"] == mount["name"])
@@ -84,9 +100,16 @@ class RunningPod:
             re.sub(r"\$\((\w+)\)", lambda found: variables[found[1]], self._localize(word))
             for word in container["command"] + container["args"]
         ]
-        command = MUSTER_COMMAND if program == "muster" else [tool(program)]
+        command = [sys.executable, "-c", _MUSTER] if program == "muster" else [tool(program)]
+        writable = {mount["mountPath"] for mount in container["volumeMounts"] if not mount.get("readOnly")}
+        environment = {
+            "HOME": str(self._root),
+            "TMPDIR": str(self._root / ("tmp" if "/tmp" in writable else "absent")),
+            "KUBERNETES_SERVICE_HOST": self._server.hostname,
+            "KUBERNETES_SERVICE_PORT": str(self._server.port),
+            "PYTHONPATH": str(MANIFESTS.parent),
+        }
         with (self._root / f"{container['name']}.log").open("w") as log:
-            environment = {"KUBECONFIG": str(self._kubeconfig), "PYTHONPATH": str(MANIFESTS.parent)}
             return subprocess.Popen(
                 [*command, *arguments], stdout=log, stderr=log, env=environment, cwd=self._root
             )

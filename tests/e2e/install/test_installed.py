@@ -66,7 +66,9 @@ def wait_for_webhooks(cluster):
 def test_the_chart_installs_two_replicas_upgrades_its_crds_and_uninstalls(empty, tmp_path):
     cluster, release = empty, ("muster", "--namespace=scheduling")
     cluster.add_namespace("scheduling", {"pod-security.kubernetes.io/enforce": "restricted"})
-    helm(cluster, "install", *release, CHART)
+    # As after observing only.
+    cluster.kubectl("apply", "--server-side", "--field-manager=helm", "-f", MANIFESTS / "crds")
+    helm(cluster, "install", *release, CHART, "--take-ownership")
     pods = own_pods(cluster, "scheduling", 2)
     version = cluster.request("GET", "/version")["gitVersion"]
     assert pods[0]["spec"]["containers"][2]["image"].endswith(f"/kube-scheduler:{version}")
@@ -84,6 +86,8 @@ def test_the_chart_installs_two_replicas_upgrades_its_crds_and_uninstalls(empty,
             run_gang_with_cpu_only_launcher(own)
             run_queued_job(own)
         assert "forbidden" not in (leader.logs() + standby.logs()).lower()
+        assert "Errors: 0. Warnings: 0. Skipped: 0." in cluster.muster("doctor", "-n", "scheduling").stdout
+    assert "pass --namespace scheduling" in cluster.muster("uninstall", "--yes", check=False).stderr
 
     def kept():
         bundle = cluster.get("MutatingWebhookConfiguration", "muster")["webhooks"][0]["clientConfig"][

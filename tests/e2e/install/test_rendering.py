@@ -29,6 +29,14 @@ def test_the_kustomize_base_is_what_the_chart_renders():
     )
 
 
+def test_every_process_can_load_a_key_and_only_the_sidecar_decides_whether_its_pod_is_ready():
+    rendered = {each["kind"]: each for each in yaml.safe_load_all((MANIFESTS / "workload.yaml").read_text())}
+    static = yaml.safe_load((MANIFESTS / "static-pod.yaml").read_text())
+    for pod in (rendered["Deployment"]["spec"]["template"]["spec"], static["spec"]):
+        assert [each["name"] for each in pod["containers"] if "readinessProbe" in each] == ["admission"]
+        assert all({"name": "tmp", "mountPath": "/tmp"} in each["volumeMounts"] for each in pod["containers"])
+
+
 def test_helm_lint_and_shellcheck_pass():
     lint = helm("lint", "--strict")
     assert lint.returncode == 0, lint.stdout
@@ -50,12 +58,13 @@ def test_the_optional_parts_fit_together():
         "serviceMonitor.enabled=true",
         "audit.existingClaim=audit-log",
         "peerTLSSecret=ours",
+        "kubeScheduler.image.pullPolicy=Never",
         "kubeScheduler.featureGates.DynamicResourceAllocation=true",
     )
     template = found["Deployment/muster"]["spec"]["template"]
     volumes = {volume["name"]: volume for volume in template["spec"]["volumes"]}
     _, admission, scheduler = template["spec"]["containers"]
-    assert scheduler["image"].endswith(":v1.33.5")
+    assert scheduler["image"].endswith(":v1.33.5") and scheduler["imagePullPolicy"] == "Never"
     assert "--feature-gates=DynamicResourceAllocation=true" in scheduler["args"]
     assert volumes["audit"]["persistentVolumeClaim"] == {"claimName": "audit-log"}
     assert volumes["peer-tls"]["secret"] == {"secretName": "ours"}
