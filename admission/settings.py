@@ -15,7 +15,7 @@ class JobSettings(Section):
     max_gang_size: int = Field(default=8192, ge=1, le=8192)
     """A job with more pods is refused."""
     gate_above: int = Field(default=128, ge=0)
-    """The pods of a larger gang stay gated until enough of them exist."""
+    """The pods of a larger gang stay gated until enough of them exist, unless they are narrowed to a node."""
 
 
 class AdmissionSettings(Section):

@@ -16,7 +16,7 @@ from kube import keys
 from kube.api.reservation import Reservation
 from kube.client import Client
 from kube.informer import Informer
-from kube.pods import REQUIRED
+from kube.pods import REQUIRED, gates_of
 from kube.resources import Json
 
 MAX_TERMS = 64
@@ -59,7 +59,9 @@ class Narrower:
         if rank is not None:
             write(pod, ("metadata", "annotations", keys.RANK), str(rank))
         if start and time.monotonic() < start.deadline and may_narrow(pod):
-            narrow(pod, start.take(annotations.get(keys.POD_SET, ""), rank, dry_run=review.dry_run))
+            nodes = start.take(annotations.get(keys.POD_SET, ""), rank, dry_run=review.dry_run)
+            if narrow(pod, nodes):
+                lift_gang_gate(pod)
         return pod
 
     def _parse(self, raw: Json) -> int | None:
@@ -98,14 +100,26 @@ def may_narrow(pod: Json) -> bool:
     return not any(one.get("whenUnsatisfiable") != "ScheduleAnyway" for one in constraints)
 
 
-def narrow(pod: Json, nodes: list[str]) -> None:
-    """Terms are alternatives, so each of the user's own is repeated for each node."""
+def lift_gang_gate(pod: Json) -> None:
+    """A narrowed pod waits at the barrier for free, which saves the write that would lift its gate.
+
+    One that must follow another member stays gated until that one is there.
+    """
+    gates = gates_of(pod["spec"])
+    if keys.GANG_GATE in gates and not value_at(pod, ("spec", "affinity", "podAffinity", REQUIRED)):
+        others = [{"name": name} for name in gates if name != keys.GANG_GATE]
+        write(pod, ("spec", "schedulingGates"), others or None)
+
+
+def narrow(pod: Json, nodes: list[str]) -> bool:
+    """Whether it did. Terms are alternatives, so each of the user's own is repeated for each node."""
     terms = [term for term in value_at(pod, _TERMS_AT) or () if any(term.values())] or [{}]
     if not nodes or len(terms) * len(nodes) > MAX_TERMS:
-        return
+        return False
     named = [{"key": "metadata.name", "operator": "In", "values": [node]} for node in nodes]
     write(
         pod,
         _TERMS_AT,
         [term | {"matchFields": [*term.get("matchFields", ()), name]} for name in named for term in terms],
     )
+    return True

@@ -7,10 +7,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from admission.webhooks import certificates
-from admission.webhooks.narrowing import MAX_TERMS, Start, may_narrow, narrow
+from admission.webhooks.narrowing import MAX_TERMS, Start, lift_gang_gate, may_narrow, narrow
 from admission.webhooks.pods import add_gang_gate
 from admission.webhooks.review import MAX_BODY_BYTES, handler
-from kube.pods import REQUIRED, constraints_of
+from kube.keys import GANG_GATE
+from kube.pods import REQUIRED, constraints_of, gates_of
 from tests.harness.builders import pod
 
 
@@ -28,10 +29,24 @@ def test_narrowing_keeps_the_owner_s_own_affinity():
 
 def test_a_long_list_of_nodes_or_a_hard_spread_is_left_to_the_filter():
     member = pod("p")
-    narrow(member, [f"n{index}" for index in range(MAX_TERMS + 1)])
+    assert not narrow(member, [f"n{index}" for index in range(MAX_TERMS + 1)])
     assert member == pod("p")
     assert not may_narrow(pod("p", topologySpreadConstraints=[{"whenUnsatisfiable": "DoNotSchedule"}]))
     assert may_narrow(pod("p", topologySpreadConstraints=[{"whenUnsatisfiable": "ScheduleAnyway"}]))
+
+
+@pytest.mark.parametrize(
+    ("gates", "affinity", "left"),
+    [
+        ([GANG_GATE], {}, []),
+        (["mine", GANG_GATE], {}, ["mine"]),
+        ([GANG_GATE], {"podAffinity": {REQUIRED: [{"topologyKey": "rack"}]}}, [GANG_GATE]),
+    ],
+)
+def test_a_narrowed_pod_loses_the_gang_gate_unless_it_follows_another(gates, affinity, left):
+    member = pod("p", schedulingGates=[{"name": name} for name in gates], affinity=affinity)
+    lift_gang_gate(member)
+    assert gates_of(member["spec"]) == left
 
 
 def test_only_the_first_pod_of_a_place_is_narrowed():

@@ -42,6 +42,18 @@ def test_a_job_is_held_admitted_run_and_gives_everything_back(cluster):
     cluster.wait(lambda: not cluster.get("ClusterQueue", queue)["status"].get("reservingWorkloads"))
 
 
+def test_a_large_gang_is_narrowed_and_so_needs_no_write_to_lift_a_gate(cluster):
+    cluster.add_nodes(racks=1, per_rack=17)
+    cluster.add_queue(gpus=136)
+    cluster.create(job("large", pods=130, gpus=1, queue="main", required=RACK))
+    cluster.wait_running(130, job="large")
+    assert cluster.get("Job", "large")["spec"]["template"]["spec"]["schedulingGates"]
+    # The first few may be made before the webhook has seen the Reservation.
+    narrowed = [pod["metadata"] for pod in cluster.pods("large") if "affinity" in pod["spec"]]
+    assert len(narrowed) > 100
+    assert {metadata.get("generation", 1) for metadata in narrowed} == {1}
+
+
 def test_a_job_waits_for_its_check_and_gets_the_check_s_updates(cluster):
     cluster.add_nodes()
     check = cluster.name("approval")
