@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import aiohttp
+import msgspec
 import orjson
 
 from kube import credentials as credential_sources
 from kube.credentials import Credentials
+from kube.decoding import Decode, event_decoder, page_decoder
 from kube.resources import Json, Resource
 
 PatchKind = Literal["merge", "json", "strategic-merge"]
@@ -83,8 +85,9 @@ class Client:
         """One consistent list, in pieces, so that it is never in memory whole."""
         query = {"limit": str(_PAGE_SIZE), "labelSelector": label_selector, "fieldSelector": field_selector}
         accept = _metadata_view("PartialObjectMetadataList") if metadata_only else _JSON
+        path, decode = resource.path(namespace), page_decoder(resource)
         while True:
-            page = await self.request("GET", resource.path(namespace), query=query, accept=accept)
+            page = await self.request("GET", path, query=query, accept=accept, decode=decode)
             page["items"] = page.get("items") or []
             yield page
             query["continue"] = page["metadata"].get("continue", "")
@@ -190,6 +193,7 @@ class Client:
         accept: str = _JSON,
         timeout: float = 30.0,
         urgent: bool = False,
+        decode: Decode = orjson.loads,
     ) -> Json:
         """An urgent call, such as a Lease renewal, shares no queue and no connection with the others."""
         data = None if body is None else orjson.dumps(body)
@@ -201,7 +205,7 @@ class Client:
             async with gate, self._call(method, path, data, query, headers, limit, urgent) as response:
                 payload = await response.read()
             if response.status < 300:
-                return _parse(payload)
+                return _parse(payload, decode)
             tries_left -= 1
             # A throttled call was not carried out, so it alone is always safe to repeat.
             if response.status != 429 or urgent or not tries_left or "Retry-After" not in response.headers:
@@ -241,11 +245,11 @@ class Client:
         async with self._call("GET", resource.path(namespace), None, query, headers, limit) as response:
             if response.status != 200:
                 raise _error(response.status, await response.read())
-            unfinished = b""
+            unfinished, decode = b"", event_decoder(resource)
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in lines:
-                    event = _parse(line)
+                    event = _parse(line, decode)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
                     yield event
@@ -302,10 +306,10 @@ def _metadata_view(kind: str) -> str:
     return f"{_JSON};as={kind};g=meta.k8s.io;v=v1"
 
 
-def _parse(payload: bytes) -> Json:
+def _parse(payload: bytes, decode: Decode) -> Json:
     try:
-        parsed: Json = orjson.loads(payload or b"{}")
-    except orjson.JSONDecodeError as error:
+        parsed: Json = decode(payload or b"{}")
+    except (ValueError, msgspec.DecodeError) as error:
         raise ApiError(0, f"the API server's answer is not JSON: {error}") from error
     return parsed
 

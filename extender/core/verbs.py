@@ -34,22 +34,23 @@ def filter_nodes(ledger: Ledger, member: Member, offered: Sequence[str], now: fl
     crew, approach = ledger.crews[member.pod.gang], member.approach
     if approach is None or not member.waiting:
         return Filtered((), dict.fromkeys(offered[:1], f"{VOICE}the pod is bound or deleted already"))
-    ledger.changed(crew.key)
     if not (text := wait_text(crew, member)):
         assert member.seat is not None
         if member.seat.node not in offered and (other := _other_seat(ledger, member, member.seat, offered)):
             ledger.give(other, member)
+            ledger.changed(crew.key)
         if member.seat.node in offered:
             if approach.passed != member.seat.node:
                 member.seat.hold.progress_at = ledger.passed_at = now
             approach.passed, approach.told, approach.refused_at = member.seat.node, "", None
-            return Filtered([member.seat.node], {})
+            return Filtered([member.seat.node], {})  # No review: nothing is due before its bind call.
         text = _NOT_OFFERED
         if approach.refused_at is None or approach.refused_at < (approach.due_since or now):
             approach.refused_at = now
     else:
         approach.refused_at = None
     approach.passed, approach.told, approach.told_at = "", text, now
+    ledger.changed(crew.key)
     return Filtered((), dict.fromkeys(offered[:1], text))
 
 
