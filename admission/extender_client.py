@@ -1,13 +1,14 @@
 """Puts the policy's questions to the extender."""
 
-import ssl
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import aiohttp
 import msgspec
 
+from kube.mutual_tls import MutualTls
 from placement.protocol import Answer, Question
 
 _ANSWER = msgspec.json.Decoder(Answer)
@@ -44,11 +45,12 @@ class Extender:
 
 @asynccontextmanager
 async def connect_extender(url: str, tls_dir: Path | None) -> AsyncIterator[Extender]:
-    tls: ssl.SSLContext | bool = True
-    if tls_dir:
-        tls = ssl.create_default_context(cafile=tls_dir / "ca.crt")
-        tls.load_cert_chain(tls_dir / "tls.crt", tls_dir / "tls.key")
-    connector = aiohttp.TCPConnector(ssl=tls, limit=0)
+    tls = MutualTls(tls_dir) if tls_dir else None
+    connector = aiohttp.TCPConnector(ssl=tls.client if tls else True, limit=0)
     headers = {"Content-Type": "application/json"}
-    async with aiohttp.ClientSession(connector=connector, headers=headers, timeout=_TIMEOUT) as session:
+    async with AsyncExitStack() as stack:
+        session = aiohttp.ClientSession(connector=connector, headers=headers, timeout=_TIMEOUT)
+        await stack.enter_async_context(session)
+        if tls:
+            stack.callback(asyncio.create_task(tls.follow_renewals()).cancel)
         yield Extender(session, url)

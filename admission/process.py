@@ -27,6 +27,7 @@ from kube.client import connect
 from kube.discovery import Discovery
 from kube.events import EventRecorder
 from kube.lease import Leadership, LeadershipLost
+from kube.rush import Rush
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +66,11 @@ async def connect_and_run(options: Options, settings: AdmissionSettings) -> None
         connect_extender(options.extender, options.tls_dir) as extender,
     ):
         with contextlib.closing(AuditLog(options.audit_dir)) as audit:
+            rush = Rush()
             services = Services(
                 client=client,
-                events=EventRecorder(client, "muster-admission"),
+                events=EventRecorder(client, "muster-admission", rush),
+                rush=rush,
                 discovery=Discovery(client),
                 leadership=Leadership(
                     client, options.namespace, LEASE, options.identity, duration=settings.lease_seconds
@@ -117,6 +120,7 @@ class Sidecar:
                 await services.leadership.lead(self._lead)
 
     async def _lead(self) -> None:
+        self._services.audit.close()  # On a shared volume, the last leader may have rotated the file.
         term, standing_by = Term(self._services), self._checks
         self._checks = checks = BuiltinChecks(term, self._services.settings.checks)
         try:

@@ -43,6 +43,7 @@ from kube.events import EventRecorder
 from kube.informer import Informer
 from kube.lease import Leadership, LeadershipLost
 from kube.resources import PODS, Json
+from kube.rush import Rush
 from placement.model import Node
 from placement.protocol import Answer, Probe
 
@@ -57,6 +58,7 @@ class Services(NamedTuple):
 
     client: Client
     events: EventRecorder
+    rush: Rush
     discovery: Discovery
     leadership: Leadership
     extender: Extender
@@ -88,7 +90,7 @@ class Term:
         self._config = ConfigWatch(client, events, self._config_changed.set)
         self._publisher = Publisher(client, driver, self._config, settings.queue_status_seconds)
         self._workloads = Workloads(
-            client, services.leadership, driver, self._workload_seen, self._workload_gone
+            client, services.leadership, driver, services.rush, self._workload_seen, self._workload_gone
         )
         self._jobs = JobController(client, events, driver, self._workloads, self._nodes, settings.jobs)
         self._registry = self._jobs.registry
@@ -237,6 +239,8 @@ class Term:
             self._registry.member_changed(before, None)
         if after:
             self._registry.member_changed(None, after)
+            if before is None or before.node != after.node:
+                self._services.rush.note()
         if old is True and new is None:
             self._capacity.changed()
         elif before and before.node and not before.ended and (after is None or after.ended):

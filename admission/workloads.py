@@ -15,6 +15,7 @@ from kube.client import ApiError, Client
 from kube.informer import Informer
 from kube.lease import Leadership
 from kube.resources import Json
+from kube.rush import Rush
 from placement.constraints import Labels
 
 _LAZY_SECONDS = 1.0
@@ -26,6 +27,7 @@ class Workloads:
         client: Client,
         leadership: Leadership,
         driver: Driver,
+        rush: Rush,
         on_change: Callable[[Workload], None],
         on_gone: Callable[[Workload], None],
     ) -> None:
@@ -34,7 +36,7 @@ class Workloads:
         self.vanished: set[str] = set()
         """Deleted from the API, and kept here until their pods are gone."""
         self.informer = Informer(client, Workload.resource, self.take, self._seen)
-        self.writes: WorkQueue[str] = WorkQueue("store", self._store, workers=64)
+        self.writes: WorkQueue[str] = WorkQueue("store", self._store, workers=64, rush=rush)
         self._client, self._leadership, self._driver = client, leadership, driver
         self._engine = driver.engine
         self._on_change, self._on_gone = on_change, on_gone

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
@@ -11,10 +12,12 @@ from admission import metrics
 from admission.extender_client import ExtenderUnavailable
 from kube.client import ApiError
 from kube.lease import LeadershipLost
+from kube.rush import Rush
 
 K = TypeVar("K", bound=Hashable)
 log = logging.getLogger(__name__)
 
+_RUSH_POLL = 1.0
 _FIRST_RETRY = 0.02
 _LONGEST_RETRY = 3.0
 _LONGEST_RETRY_AFTER_REFUSAL = 30.0
@@ -24,9 +27,16 @@ class WorkQueue(Generic[K]):
     """Keys added with `add_lazily` get only a few workers, so that a flood of them delays no urgent one."""
 
     def __init__(
-        self, name: str, handle: Callable[[K], Awaitable[None]], *, workers: int = 16, lazy_workers: int = 2
+        self,
+        name: str,
+        handle: Callable[[K], Awaitable[None]],
+        *,
+        workers: int = 16,
+        lazy_workers: int = 2,
+        rush: Rush | None = None,
     ) -> None:
-        self._name, self._handle = name, handle
+        """Lazy keys also wait for the end of a `rush`."""
+        self._name, self._handle, self._rush = name, handle, rush or Rush()
         self._free = {True: workers, False: lazy_workers}
         self._lines: dict[bool, deque[K]] = {True: deque(), False: deque()}
         self._wanted: dict[K, bool] = {}
@@ -43,7 +53,7 @@ class WorkQueue(Generic[K]):
     def add_lazily(self, key: K, delay: float) -> None:
         if key not in self._wanted:
             self._wanted[key] = False
-            asyncio.get_running_loop().call_later(delay, self._line_up, key, False)
+            asyncio.get_running_loop().call_later(delay, self._after_the_rush, key, time.monotonic())
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -58,6 +68,14 @@ class WorkQueue(Generic[K]):
                             tasks.create_task(self._work(key, urgent))
                 self._wake.clear()
                 await self._wake.wait()
+
+    def _after_the_rush(self, key: K, since: float) -> None:
+        if self._wanted.get(key) is not False:
+            return
+        if self._rush.delay(waited=time.monotonic() - since):
+            asyncio.get_running_loop().call_later(_RUSH_POLL, self._after_the_rush, key, since)
+        else:
+            self._line_up(key, urgent=False)
 
     def _line_up(self, key: K, urgent: bool) -> None:
         self._lines[urgent].append(key)

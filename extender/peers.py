@@ -1,21 +1,16 @@
 """Who may talk to the extender, and how a standby reaches the leader: loopback, or mutual TLS."""
 
-import asyncio
 import ipaddress
-import logging
-import ssl
-from pathlib import Path
 from typing import NamedTuple
 
 import aiohttp
 from yarl import URL
 
-log = logging.getLogger(__name__)
+from kube.mutual_tls import MutualTls
 
 FORWARDED = "Muster-Forwarded"
 _PEER_NAME = "muster-extender"
 """Every replica's certificate has this name, since none can list Pod addresses."""
-_RELOAD_SECONDS = 60.0
 
 
 class SetupError(Exception):
@@ -39,35 +34,6 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-class MutualTls:
-    """From ca.crt, tls.crt and tls.key, laid out like a mounted Secret."""
-
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self.server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.server.verify_mode = ssl.CERT_REQUIRED
-        self.client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._load()
-
-    async def follow_renewals(self) -> None:
-        while True:
-            await asyncio.sleep(_RELOAD_SECONDS)
-            try:
-                self._load()
-            except SetupError as error:
-                log.warning("certificate not reloaded", extra={"error": str(error)})
-
-    def _load(self) -> None:
-        folder = self._directory
-        try:
-            # A scratch context goes first, so that a half-written renewal spoils neither real one.
-            for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), self.server, self.client):
-                context.load_verify_locations(folder / "ca.crt")
-                context.load_cert_chain(folder / "tls.crt", folder / "tls.key")
-        except OSError as error:
-            raise SetupError(f"{folder} must hold ca.crt, tls.crt and tls.key: {error}") from None
 
 
 async def forward(

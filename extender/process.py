@@ -11,12 +11,13 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from extender.peers import Address, MutualTls, SetupError, is_loopback
+from extender.peers import Address, SetupError, is_loopback
 from extender.server import Front
 from extender.settings import ExtenderSettings
 from extender.term import Term
 from kube.client import Client, connect
 from kube.lease import Leadership
+from kube.mutual_tls import MutualTls
 
 LEASE = "muster-extender"
 _CONNECTIONS = 64
@@ -38,7 +39,7 @@ class Options:
 
 
 async def serve(options: Options) -> None:
-    """Until SIGTERM or SIGINT, which hand the Lease over at once. Raises SetupError."""
+    """Until SIGTERM or SIGINT, which hand the Lease over at once. Raises SetupError, CertificateError."""
     tls = MutualTls(options.tls_dir) if options.tls_dir else None
     address = _advertised(options)
     async with contextlib.AsyncExitStack() as stack:

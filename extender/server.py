@@ -15,6 +15,7 @@ from extender.handlers import HANDLERS, Unavailable
 from extender.term import Term
 from extender.wire import Malformed
 from kube.lease import Leadership
+from kube.mutual_tls import MutualTls
 
 _LEADER_CHECK_SECONDS = 1.0
 
@@ -23,7 +24,7 @@ _LEADER_CHECK_SECONDS = 1.0
 class Front:
     leadership: Leadership
     session: aiohttp.ClientSession
-    tls: peers.MutualTls | None
+    tls: MutualTls | None
     term: Term | None = None
     """Set while this replica leads and its ledger is rebuilt."""
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kube.api.meta import Object, Time
 from kube.client import ApiError, Client
 from kube.resources import EVENTS, Json
+from kube.rush import Rush
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,8 @@ class Subject(NamedTuple):
 class EventRecorder:
     """Drops an Event that repeats the subject's last one, and the oldest ones when it falls far behind."""
 
-    def __init__(self, client: Client, component: str) -> None:
+    def __init__(self, client: Client, component: str, rush: Rush | None = None) -> None:
+        self._rush = rush or Rush()
         self._client = client
         self._component = component
         self._backlog: deque[tuple[Subject, str, str, bool, float]] = deque(maxlen=_BACKLOG)
@@ -59,6 +61,9 @@ class EventRecorder:
             await asyncio.sleep(_HEAD_START)
             self._waiting.clear()
             while self._backlog:
+                if delay := self._rush.delay(waited=time.time() - self._backlog[0][-1]):
+                    await asyncio.sleep(delay)
+                    continue
                 try:
                     await self._client.create(EVENTS, self._event(*self._backlog.popleft()))
                 except ApiError as error:

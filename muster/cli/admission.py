@@ -12,7 +12,7 @@ from admission.settings import AdmissionSettings
 from kube import logs, settings
 from kube.client import ApiError
 from kube.credentials import CredentialsError
-from muster.cli.common import KubeconfigOption, fail, reporting
+from muster.cli.common import KubeconfigOption, allow_many_connections, fail, reporting
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -50,6 +50,7 @@ def admission(
         tls_dir=tls_dir,
     )
     logs.configure()
+    allow_many_connections()
     with reporting(ValueError, ApiError, CredentialsError):
         uvloop.run(serve(options, settings.load(config, "admission", AdmissionSettings)))
 

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -77,3 +77,12 @@ def reporting(*expected: type[Exception]) -> Iterator[None]:
         fail((str(error) or type(error).__name__) + hint)
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error) or type(error).__name__)
+
+
+def allow_many_connections() -> None:
+    """Each member at the barrier, and each pod that is being created, holds a connection open."""
+    import resource  # Here, since only POSIX systems have it.
+
+    with suppress(ValueError, OSError):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,8 +1,6 @@
 """`muster extender`: process 1, which kube-scheduler and the sidecar call."""
 
-import contextlib
 import gc
-import resource
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +14,8 @@ from extender.settings import ExtenderSettings
 from kube import logs, settings
 from kube.credentials import CredentialsError
 from kube.files import FileError
-from muster.cli.common import KubeconfigOption, reporting
+from kube.mutual_tls import CertificateError
+from muster.cli.common import KubeconfigOption, allow_many_connections, reporting
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -37,7 +36,7 @@ def extender(
     advertise: Annotated[str, typer.Option(help="The URL at which a standby reaches this replica.")] = "",
 ) -> None:
     """Place gangs and bind them whole, as an extender of kube-scheduler."""
-    with reporting(SetupError, FileError, CredentialsError):
+    with reporting(CertificateError, SetupError, FileError, CredentialsError):
         options = Options(
             settings=settings.load(config, "extender", ExtenderSettings),
             kubeconfig=kubeconfig,
@@ -49,10 +48,7 @@ def extender(
             advertise=advertise,
         )
         logs.configure()
-        # Each member at the barrier holds a connection open.
-        with contextlib.suppress(ValueError, OSError):
-            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        allow_many_connections()
         gc.freeze()
         gc.set_threshold(20_000, 20, 100)
         uvloop.run(serve(options))

@@ -5,6 +5,7 @@ import contextlib
 
 from admission.workqueue import WorkQueue
 from kube.client import ApiError
+from kube.rush import Rush
 
 
 @contextlib.asynccontextmanager
@@ -64,3 +65,23 @@ async def test_lazy_work_delays_no_urgent_key():
         queue.add_lazily("late", 3600)
         queue.add("late")
         assert await started.get() == "late"
+
+
+async def test_lazy_work_waits_for_the_end_of_a_rush_and_urgent_work_does_not():
+    done, asked, now = asyncio.Queue(), asyncio.Event(), 0.0
+
+    def clock():
+        asked.set()
+        return now
+
+    rush = Rush(clock)
+    rush.note()
+    queue = WorkQueue("test", done.put, rush=rush)
+    async with running(queue):
+        asked.clear()
+        queue.add_lazily("lazy", 0)
+        await asked.wait()
+        queue.add("urgent")
+        assert await done.get() == "urgent" and done.empty()
+        now = 1.0
+        assert await done.get() == "lazy"

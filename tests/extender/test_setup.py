@@ -8,6 +8,7 @@ import pytest
 from extender.peers import Address, SetupError, forward
 from extender.process import Options, serve
 from extender.settings import ExtenderSettings
+from kube.mutual_tls import CertificateError
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,7 @@ from extender.settings import ExtenderSettings
 )
 async def test_an_unsafe_or_wrong_address_is_refused(tmp_path, listen, options, cause):
     # With no kubeconfig to read, nothing would listen even if a guard failed.
-    with pytest.raises(SetupError, match=cause):
+    with pytest.raises((SetupError, CertificateError), match=cause):
         await serve(
             Options(ExtenderSettings(), tmp_path / "absent", "ns", "me", Address.parse(listen), **options)
         )
