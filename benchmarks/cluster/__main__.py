@@ -4,6 +4,7 @@ python -m benchmarks.cluster [--kueue BINARY --kueue-manifests PATH] [PART ...]
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.cluster import runs
 from benchmarks.cluster.stage import Stage
-from benchmarks.cluster.systems import Bare, Kueue, Muster, System
+from benchmarks.cluster.systems import Bare, Kueue, LeanKueue, Muster, System
 from tests.harness.sandbox import Sandbox
 
 
@@ -43,7 +44,8 @@ def compare(stage: Stage, muster: Muster, options: argparse.Namespace) -> None:
     """Throughput, one Job, one large gang, and PodGroups."""
     systems: list[System] = [Bare(muster), muster]
     if options.kueue:
-        systems.insert(1, Kueue(stage, muster, options.kueue, options.kueue_manifests))
+        kueue = Kueue(stage, muster, options.kueue, options.kueue_manifests)
+        systems[1:1] = [kueue, LeanKueue(kueue)]
     found = alternate(
         systems,
         options.rounds,
@@ -52,8 +54,8 @@ def compare(stage: Stage, muster: Muster, options: argparse.Namespace) -> None:
     )
     rate, bare_rate = found["pods_per_second", "Muster"], found["pods_per_second", "bare"]
     verdict("pods bound per second", rate / bare_rate, "x bare", 0.6, 0.85)
-    if options.kueue:
-        verdict("pods bound per second", rate / found["pods_per_second", "Kueue"], "x Kueue", 2, 2)
+    for peer in systems[1:-1]:
+        verdict("pods bound per second", rate / found["pods_per_second", peer.name], f"x {peer.name}", 2, 2)
     verdict("one 8-pod Job", found["single_ms", "Muster"] / found["single_ms", "bare"], "x bare", 2.5, 1.2)
 
     pods = options.jobs * runs.MEMBERS
@@ -131,6 +133,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every restart compiles Muster anew.
     sys.stdout.reconfigure(line_buffering=True)
     for name in options.parts or PARTS:
         print(f"{name}, {options.nodes} nodes: {PARTS[name].__doc__}")

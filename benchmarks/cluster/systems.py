@@ -83,7 +83,7 @@ class Bare:
 
 
 class Kueue:
-    """With topology-aware scheduling, its webhooks, its shipped concurrency and equal client limits."""
+    """As shipped, with topology-aware scheduling and its webhooks, but for equal client limits."""
 
     name, prefix = "Kueue", "kueue.x-k8s.io"
 
@@ -97,12 +97,13 @@ class Kueue:
         self._install([body for body in shipped if body["kind"] == "CustomResourceDefinition"])
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def turn(self, *, pod_integration: bool = True) -> Iterator[None]:
         self._muster.stand_aside()
         stage, api = self._stage, self._stage.api
+        webhooks = self._webhooks if pod_integration else list(map(_without_pod_webhooks, self._webhooks))
         command = [
             self._binary,
-            f"--config={self._write_config()}",
+            f"--config={self._write_config(pod_integration)}",
             f"--kubeconfig={stage.sandbox.kubeconfig}",
         ]
         with (
@@ -112,7 +113,7 @@ class Kueue:
             try:
                 stage.guests["kueue"] = process.pid
                 wait(self._is_ready, f"Kueue; see {log.name}", 120)
-                stage.create(self._webhooks)
+                stage.create(webhooks)
                 if not self._has_queues:
                     stage.add_queues("kueue.x-k8s.io/v1beta2")
                     self._has_queues = True
@@ -146,11 +147,9 @@ class Kueue:
         for webhook in configuration["webhooks"]:
             url = f"https://127.0.0.1:{self._webhook_port}{webhook['clientConfig']['service']['path']}"
             webhook["clientConfig"] = {"url": url, "caBundle": authority}
-        # The pod integration is off, so its webhooks would only slow Kueue down.
-        needed = [hook for hook in configuration["webhooks"] if "pods" not in hook["rules"][0]["resources"]]
-        return configuration | {"metadata": {"name": "kueue-bench"}, "webhooks": needed}
+        return configuration | {"metadata": {"name": "kueue-bench"}}
 
-    def _write_config(self) -> Path:
+    def _write_config(self, pod_integration: bool) -> Path:
         folder = self._stage.sandbox.dir
         concurrency = {f"{kind}.kueue.x-k8s.io": 5 for kind in ("LocalQueue", "ClusterQueue")}
         concurrency |= {"Job.batch": 5, "Pod": 5, "Workload.kueue.x-k8s.io": 10}
@@ -163,6 +162,7 @@ class Kueue:
             "leaderElection": {"leaderElect": False},
             "controller": {"groupKindConcurrency": concurrency},
             "clientConnection": {"qps": 2000, "burst": 4000},
+            "integrations": {"frameworks": ["batch/job", "pod"] if pod_integration else ["batch/job"]},
             "featureGates": {"VisibilityOnDemand": False},
         }
         (folder / "kueue.yaml").write_text(yaml.safe_dump(config))
@@ -172,6 +172,23 @@ class Kueue:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://127.0.0.1:{self._health_port}/readyz", timeout=5) as response:
             return bool(response.status == 200)
+
+
+class LeanKueue:
+    """Tuned for this work: Jobs need neither the pod integration nor its two webhook calls for each pod."""
+
+    name, prefix = "lean Kueue", Kueue.prefix
+
+    def __init__(self, kueue: Kueue) -> None:
+        self._kueue = kueue
+
+    def turn(self) -> AbstractContextManager[None]:
+        return self._kueue.turn(pod_integration=False)
+
+
+def _without_pod_webhooks(configuration: Json) -> Json:
+    needed = [hook for hook in configuration["webhooks"] if "pods" not in hook["rules"][0]["resources"]]
+    return configuration | {"webhooks": needed}
 
 
 def _free_port() -> int:
