@@ -198,6 +198,11 @@ def _obstacle(workload: Workload) -> Obstacle | None:
     if said is None or said.status == "True":
         return None
     about_queue = said.message.startswith(("LocalQueue", "ClusterQueue", "Namespace"))
-    if said.reason in _OUTSIDE_THE_POLICY or (said.reason == "Misconfigured" and not about_queue):
+    by_annotation = said.reason == "AdmissionGated" and "admission-gated-by" in said.message
+    if (
+        said.reason in _OUTSIDE_THE_POLICY
+        or by_annotation
+        or (said.reason == "Misconfigured" and not about_queue)
+    ):
         return Obstacle(said.reason, said.message)
     return None

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from muster.snapshot.world import World
 from tests.explain.scenes import CLAIMS, dra, job, queue, racks, scene, what_if
 from tests.harness.builders import RACK, muster_object
 
@@ -46,6 +47,18 @@ def test_claimed_devices_count_and_new_nodes_bring_theirs():
     assert what_if(world, job("x", 2, **claiming)) == {"job/x": "start"}
     assert what_if(world, job("x", 3, **claiming)) == {"job/x": "wait"}
     assert what_if(world, job("x", 3, **claiming), add=["n1=1"]) == {"job/x": "start"}
+
+
+def test_new_nodes_do_not_start_a_job_that_an_annotation_holds():
+    snapshot = scene(racks(1), job("a", 2), job("held")).snapshot
+    more = racks(2)[-1]
+    assert what_if(World(snapshot), more) == {"job/held": "start"}
+    held = next(one for one in snapshot.objects["workloads"] if one["metadata"]["name"] == "w-held")
+    held["status"]["conditions"][0] |= {
+        "reason": "AdmissionGated",
+        "message": "its annotation admission-gated-by names example.org/approver",
+    }
+    assert what_if(World(snapshot), more) == {}
 
 
 def test_a_job_takes_the_place_of_the_one_with_its_name():

@@ -6,6 +6,7 @@ metadata:
   namespace: default
   labels:
     muster.dev/queue-name: research
+    muster.dev/max-exec-time-seconds: "120"
   annotations:
     muster.dev/required-topology: topology.muster.dev/rack
 spec:
@@ -34,6 +35,7 @@ metadata:
   namespace: default
   labels:
     muster.dev/queue-name: product
+    muster.dev/max-exec-time-seconds: "900"
   annotations:
     muster.dev/required-topology: topology.muster.dev/rack
 spec:
@@ -62,6 +64,7 @@ metadata:
   namespace: default
   labels:
     muster.dev/queue-name: product
+    muster.dev/max-exec-time-seconds: "900"
   annotations:
     muster.dev/preferred-topology: topology.muster.dev/rack
 spec:
@@ -90,6 +93,7 @@ metadata:
   namespace: default
   labels:
     muster.dev/queue-name: research
+    muster.dev/max-exec-time-seconds: "900"
   annotations:
     muster.dev/required-topology: topology.muster.dev/rack
 spec:
