@@ -21,7 +21,8 @@ PatchKind = Literal["merge", "json", "strategic-merge"]
 IMPERSONATION: ContextVar[Mapping[str, str]] = ContextVar("impersonation")
 """The headers of kubectl's --as flags, for each client that is made from then on."""
 
-_PAGE_SIZE = 500
+_PAGE_SIZE = 2000
+"""The API server walks all that remains of a list for each page."""
 _THROTTLED_TRIES = 4
 _WATCH_SECONDS = 80
 _JSON = "application/json"
@@ -82,13 +83,12 @@ class Client:
         field_selector: str = "",
         metadata_only: bool = False,
     ) -> AsyncIterator[Json]:
-        """One consistent list, in pieces, so that it is never in memory whole."""
+        """One consistent list, in pieces, so that it is never in memory whole. `items` is an iterator."""
         query = {"limit": str(_PAGE_SIZE), "labelSelector": label_selector, "fieldSelector": field_selector}
         accept = _metadata_view("PartialObjectMetadataList") if metadata_only else _JSON
         path, decode = resource.path(namespace), page_decoder(resource)
         while True:
             page = await self.request("GET", path, query=query, accept=accept, decode=decode)
-            page["items"] = page.get("items") or []
             yield page
             query["continue"] = page["metadata"].get("continue", "")
             if not query["continue"]:

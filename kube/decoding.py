@@ -56,10 +56,12 @@ class _Page(TypedDict, total=False):
     apiVersion: Any
     kind: Any
     metadata: Json
-    items: list[_Object] | None
+    items: list[msgspec.Raw] | None
 
 
-_event, _page = msgspec.json.Decoder(_Event), msgspec.json.Decoder(_Page)
+_event = msgspec.json.Decoder(_Event)
+_object = msgspec.json.Decoder(_Object)
+_page = msgspec.json.Decoder(_Page)
 
 
 def event_decoder(resource: Resource) -> Decode:
@@ -67,4 +69,11 @@ def event_decoder(resource: Resource) -> Decode:
 
 
 def page_decoder(resource: Resource) -> Decode:
-    return _page.decode if (resource.group, resource.kind) in _NUMEROUS else orjson.loads
+    """A page's items can be gone through once. Each is read in its turn, so a large page stays small."""
+    read = _object.decode if (resource.group, resource.kind) in _NUMEROUS else msgspec.json.decode
+
+    def decode(payload: bytes) -> Json:
+        page = _page.decode(payload)
+        return {**page, "items": map(read, page.get("items") or ())}
+
+    return decode

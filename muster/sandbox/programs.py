@@ -92,6 +92,8 @@ class Programs:
             "initial-cluster": f"default={peer}",
             "unsafe-no-fsync": "true",
             "quota-backend-bytes": 8 << 30,
+            # This etcd is too old to be asked for progress, without which no list comes from the cache.
+            "experimental-watch-progress-notify-interval": "1s",
             "heartbeat-interval": 50,
             "election-timeout": 250,
             "logger": "zap",

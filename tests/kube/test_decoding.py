@@ -15,7 +15,7 @@ def test_a_pod_is_read_whole_but_for_its_managed_fields():
     event = event_decoder(PODS)(orjson.dumps({"type": "ADDED", "object": stored}))
     assert event == {"type": "ADDED", "object": plain}
     page = page_decoder(PODS)(orjson.dumps({"metadata": {"continue": "next"}, "items": [stored]}))
-    assert page == {"metadata": {"continue": "next"}, "items": [plain]}
+    assert (page["metadata"], list(page["items"])) == ({"continue": "next"}, [plain])
 
 
 def test_a_failed_watch_keeps_its_code_and_other_kinds_keep_every_field():
