@@ -20,6 +20,8 @@ from kube.resources import PODS, Json
 log = logging.getLogger(__name__)
 
 GONE = f"{VOICE}the pod is gone"
+BINDINGS_AT_ONCE = 128
+"""Each Binding sets off further writes, by its kubelet and kube-scheduler. The gang's own must go first."""
 _TRIES = 5
 
 
@@ -30,7 +32,7 @@ class Binder:
     ledger: Ledger
     spawn: Spawn
     _calls: dict[str, asyncio.Future[str]] = field(default_factory=dict)
-    _sending: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(32))
+    _sending: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(BINDINGS_AT_ONCE))
 
     async def bind(self, member: Member, node: str) -> str:
         """Returns the error for kube-scheduler, which is empty if the pod is bound to the node."""

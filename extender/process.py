@@ -11,6 +11,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from extender.binding import BINDINGS_AT_ONCE
 from extender.peers import Address, SetupError, is_loopback
 from extender.server import Front
 from extender.settings import ExtenderSettings
@@ -20,7 +21,7 @@ from kube.lease import Leadership
 from kube.mutual_tls import MutualTls
 
 LEASE = "muster-extender"
-_CONNECTIONS = 64
+_CONNECTIONS = BINDINGS_AT_ONCE + 32
 """More than Bindings and other pod writes may take together."""
 _BACKLOG = 8192
 """A whole gang's bind calls arrive at once."""

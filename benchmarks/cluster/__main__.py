@@ -41,7 +41,7 @@ def alternate(systems: list[System], rounds: int, **measures: Callable[[System],
 
 
 def compare(stage: Stage, muster: Muster, options: argparse.Namespace) -> None:
-    """Throughput, one Job, one large gang, and PodGroups."""
+    """Throughput, one Job, and PodGroups."""
     systems: list[System] = [Bare(muster), muster]
     if options.kueue:
         kueue = Kueue(stage, muster, options.kueue, options.kueue_manifests)
@@ -58,18 +58,21 @@ def compare(stage: Stage, muster: Muster, options: argparse.Namespace) -> None:
         verdict("pods bound per second", rate / found["pods_per_second", peer.name], f"x {peer.name}", 2, 2)
     verdict("one 8-pod Job", found["single_ms", "Muster"] / found["single_ms", "bare"], "x bare", 2.5, 1.2)
 
-    pods = options.jobs * runs.MEMBERS
-    pair = [systems[0], muster]
-    found = alternate(pair, options.rounds, gang_seconds=lambda system: runs.large_gang(stage, system, pods))
-    ratio = found["gang_seconds", "Muster"] / found["gang_seconds", "bare"]
-    verdict(f"a {pods}-pod gang", ratio, "x bare", 1.5, 1.0)
-
     groups = options.jobs * 200 // 128
     found = alternate(
         [muster], options.rounds, group_pods_per_second=lambda _: runs.pod_groups(stage, groups)
     )
     ratio = found["group_pods_per_second", "Muster"] / bare_rate
     verdict(f"{groups} PodGroups, half blocked", ratio, "x bare", 0.4, 0.7)
+
+
+def gang(stage: Stage, muster: Muster, options: argparse.Namespace) -> None:
+    """One large gang."""
+    pods = options.jobs * runs.MEMBERS
+    pair: list[System] = [Bare(muster), muster]
+    found = alternate(pair, options.rounds, gang_seconds=lambda system: runs.large_gang(stage, system, pods))
+    ratio = found["gang_seconds", "Muster"] / found["gang_seconds", "bare"]
+    verdict(f"a {pods}-pod gang", ratio, "x bare", 1.5, 1.0)
 
 
 def backlog(stage: Stage, muster: Muster, options: argparse.Namespace) -> None:
@@ -100,7 +103,7 @@ def footprint(stage: Stage, muster: Muster, options: argparse.Namespace) -> None
     print(f"= idle: {share:.1%} of one core; writes {writes}")
 
 
-PARTS = {part.__name__: part for part in (compare, backlog, footprint)}
+PARTS = {part.__name__: part for part in (compare, gang, backlog, footprint)}
 
 
 def parse_options() -> argparse.Namespace:

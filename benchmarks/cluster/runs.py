@@ -47,12 +47,13 @@ def single_job(stage: Stage, system: System, repeats: int = 7) -> float:
 def large_gang(stage: Stage, system: System, pods: int) -> float:
     """Seconds until a gang that requires one zone is bound whole."""
     with stage.bindings() as bound:
-        pids = stage.pids()
+        pids, writes = stage.pids(), meter.writes(stage.sandbox)
         cpu, began = meter.cpu_seconds(pids), time.monotonic()
         stage.create([job(stage.name("large"), system.prefix, "team-0", pods=pods, level=ZONE)])
         seconds = bound.reached(pods) - began
         spent = meter.since(cpu, meter.cpu_seconds(pids))
         print(f"  {system.name}: {pods} pods in {seconds:.1f} s; CPU seconds {spent}")
+        print(f"    writes {meter.since(writes, meter.writes(stage.sandbox))}")
     return seconds
 
 
