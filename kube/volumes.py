@@ -12,6 +12,7 @@ from kube.resources import STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, Json
 from placement.constraints import Labels, LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
@@ -37,6 +38,8 @@ class VolumeClaim(Struct, frozen=True):
     access_modes: frozenset[str]
     selector: LabelSelector
     selected_node: str
+    bound: bool
+    """Naming a volume is not enough: kube-scheduler waits for the volume controller's word."""
 
 
 class StorageClass(Struct, frozen=True):
@@ -68,16 +71,15 @@ def volume_of(raw: Json) -> Volume:
 
 
 def claim_of(raw: Json) -> VolumeClaim:
-    spec = raw["spec"]
+    spec, annotations = raw["spec"], raw["metadata"].get("annotations") or {}
     return VolumeClaim(
         volume=spec.get("volumeName") or "",
         storage_class=spec.get("storageClassName") or "",
         size=amounts((spec.get("resources") or {}).get("requests")).get("storage", 0),
         access_modes=frozenset(spec.get("accessModes") or ()),
         selector=msgspec.convert(spec.get("selector") or {}, LabelSelector),
-        selected_node=(raw["metadata"].get("annotations") or {}).get(
-            "volume.kubernetes.io/selected-node", ""
-        ),
+        selected_node=annotations.get("volume.kubernetes.io/selected-node", ""),
+        bound=BIND_COMPLETED in annotations,
     )
 
 
@@ -116,6 +118,8 @@ class Storage(Struct, frozen=True):
         if claim.volume:
             if claim.volume not in self.volumes:
                 raise VolumeNotReady(f"the volume of the PersistentVolumeClaim {name} does not exist")
+            if not claim.bound:
+                raise VolumeNotReady(f"the PersistentVolumeClaim {name} is not bound yet")
             return self.volumes[claim.volume].selector
         storage_class = self.classes.get(claim.storage_class)
         if storage_class is None or not storage_class.waits_for_pod:

@@ -13,6 +13,7 @@ from kube.api.reservation import Reservation
 from kube.api.workload import Workload
 from kube.devices import records as devices
 from kube.resources import Json, Resource
+from kube.volumes import BIND_COMPLETED
 
 Shape = dict[str, Any]
 """By field: True to keep all of it, or the shape of its value, or of each item if that is a list."""
@@ -33,6 +34,7 @@ _ANNOTATIONS = (
     "scheduling.volcano.sh/group-name",
     "volcano.sh/task-spec",
     "volume.kubernetes.io/selected-node",
+    BIND_COMPLETED,
 )
 _METADATA = _keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels ownerReferences",

@@ -28,7 +28,7 @@ def empty(api, created):
 
 
 def _sweep(api, kind):
-    found = api.request("GET", api.path(kind), labelSelector=_NOT_MUSTER_ITSELF)["items"]
+    found = api.request("GET", api.path(kind), labelSelector=_NOT_MUSTER_ITSELF).get("items", [])
     for namespace in {obj["metadata"].get("namespace") for obj in found}:
         _delete(api, api.path(kind, namespace))
     for metadata in (obj["metadata"] for obj in found):
@@ -48,7 +48,7 @@ def state_report(api, most=20):
     lines = []
     try:
         for kind in ("ClusterQueue", *_WORK):
-            found = api.request("GET", api.path(kind))["items"]
+            found = api.request("GET", api.path(kind)).get("items", [])
             lines += [f"{kind} {obj['metadata']['name']}: {_summary(obj)}" for obj in found[:most]]
             if len(found) > most:
                 lines.append(f"... and {len(found) - most} more")

@@ -87,7 +87,7 @@ class Cluster:
 
     def list(self, kind, labels=None, fields=None):
         path = self.api.path(kind, self.namespace)
-        return self.request("GET", path, labelSelector=labels, fieldSelector=fields)["items"]
+        return self.request("GET", path, labelSelector=labels, fieldSelector=fields).get("items", [])
 
     def replace(self, obj, subresource=None):
         path = self.api.path(kind_of(obj), self.namespace, obj["metadata"]["name"], subresource)

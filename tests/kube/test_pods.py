@@ -44,10 +44,11 @@ def local_volume(host, size="10Gi"):
     )
 
 
-def allowed_hosts(claim_spec):
+def allowed_hosts(claim_spec, bound=True):
+    metadata = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"} if bound else {}}
     local = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
     storage = Storage(
-        {"n/data": claim_of({"metadata": {}, "spec": claim_spec})},
+        {"n/data": claim_of({"metadata": metadata, "spec": claim_spec})},
         {"on-a": local_volume("a"), "on-b": local_volume("b", "1Gi")},
         {"local": storage_class_of(local)},
     )
@@ -78,3 +79,8 @@ def test_volumes_tie_a_pod_to_their_nodes(claim, hosts):
 def test_a_claim_that_no_node_can_mount_says_why(claim, message):
     with pytest.raises(VolumeNotReady, match=message):
         allowed_hosts(claim)
+
+
+def test_a_claim_that_names_its_volume_still_waits_for_the_volume_controller():
+    with pytest.raises(VolumeNotReady, match="is not bound yet"):
+        allowed_hosts({"volumeName": "on-b"}, bound=False)
