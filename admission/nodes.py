@@ -38,7 +38,8 @@ class CapacityNews:
             await asyncio.sleep(soon)
             self._tell()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._pending.wait(), late)
+                async with asyncio.timeout(late):
+                    await self._pending.wait()
                 continue
             self._tell()
 

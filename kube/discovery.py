@@ -51,7 +51,8 @@ class Discovery:
                 task = tasks.create_task(work(current))
                 while True:
                     with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), _RECHECK_SECONDS)
+                        async with asyncio.timeout(_RECHECK_SECONDS):
+                            await changed.wait()
                     changed.clear()
                     if (served := await self._resolve(group, plural, versions)) != current:
                         task.cancel()

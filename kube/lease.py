@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sys
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -16,6 +17,7 @@ from kube.resources import LEASES, Json
 
 log = logging.getLogger(__name__)
 
+_TERM_END_SECONDS = 10.0
 _ADDRESS = f"{keys.GROUP}/address"
 
 
@@ -95,13 +97,18 @@ class Leadership:
         await self._acquire()
         log.info("leading", extra={"lease": self._name, "epoch": self.epoch})
         lost = False
+        watchdog: asyncio.Task[None] | None = None
         try:
             async with asyncio.TaskGroup() as tasks:
                 renewing = tasks.create_task(self._renew())
+                watchdog = asyncio.create_task(_exit_if_stuck(renewing))
                 await work()
                 renewing.cancel()
         except* LeadershipLost:
             self._valid_until, lost = 0.0, True
+        finally:
+            if watchdog:
+                watchdog.cancel()
         return lost
 
     @property
@@ -124,7 +131,8 @@ class Leadership:
             self._changed.clear()
             if (wait := self._seconds_until_free(self._latest)) > 0:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), wait)
+                    async with asyncio.timeout(wait):
+                        await self._changed.wait()
                 continue
             try:
                 if await self._take_over():
@@ -177,7 +185,8 @@ class Leadership:
         pause = self._duration / 5
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._lost.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._lost.wait()
             if self._lost.is_set() or not self.leading:
                 raise LeadershipLost
             try:
@@ -218,6 +227,15 @@ class Leadership:
             body = self._own | {"spec": self._own["spec"] | {"holderIdentity": ""}}
             with contextlib.suppress(ApiError):
                 await self._client.request("PUT", self._path, body, timeout=2, urgent=True)
+
+
+async def _exit_if_stuck(renewing: asyncio.Task[None]) -> None:
+    """A term whose work will not stop would leave a replica that looks healthy and can never lead."""
+    await asyncio.wait([renewing])
+    await asyncio.sleep(_TERM_END_SECONDS)
+    stuck = [repr(task) for task in asyncio.all_tasks() if task.cancelling()]
+    log.error("the term did not end", extra={"tasks": stuck})
+    sys.exit(1)
 
 
 def _holder(lease: Json) -> str:
