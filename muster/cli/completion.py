@@ -152,5 +152,5 @@ def _look_up(flags: dict[str, str], purpose: str) -> list[str]:
                         )
 
     with contextlib.suppress(CredentialsError, OSError, ValueError):  # A prompt is no place for errors.
-        asyncio.run(asyncio.wait_for(gather(), _LOOKUP_SECONDS))
+        asyncio.run(asyncio.wait_for(gather(), _LOOKUP_SECONDS))  # noqa: TID251 (nothing else cancels it)
     return found

@@ -53,7 +53,8 @@ class Stage:
             yield self._encode(self.board.whole() if self._loaded else {})
             while unsent in self._pages:
                 try:
-                    message = await asyncio.wait_for(unsent.get(), _HEARTBEAT_SECONDS)
+                    async with asyncio.timeout(_HEARTBEAT_SECONDS):
+                        message = await unsent.get()
                 except TimeoutError:
                     message = self._encode({})
                 yield message

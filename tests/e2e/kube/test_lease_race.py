@@ -1,6 +1,8 @@
-"""A Lease that changes under a replica: won by a rival during a read, or deleted."""
+"""A Lease that changes under a replica: won by a rival during a read, or deleted while it works."""
 
 import asyncio
+import contextlib
+from types import SimpleNamespace
 
 from kube.client import connect
 from kube.lease import Leadership
@@ -56,3 +58,21 @@ async def test_the_epoch_still_rises_when_the_lease_is_deleted(cluster):
         await client.delete(LEASES, "held", cluster.namespace)
         await term
     assert standby.epoch == 8
+
+
+async def test_a_process_exits_if_its_work_outlives_the_term(cluster, monkeypatch):
+    exited = asyncio.get_running_loop().create_future()
+    monkeypatch.setattr("kube.lease._TERM_END_SECONDS", 0.05)
+    monkeypatch.setattr("kube.lease.sys", SimpleNamespace(exit=exited.set_result))
+    async with connect(cluster.sandbox.kubeconfig) as client, asyncio.timeout(30):
+
+        async def deaf_to_the_end_of_its_term():
+            if not exited.done():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await client.delete(LEASES, "stuck", cluster.namespace)
+                    await asyncio.Event().wait()
+                await exited
+
+        leadership = Leadership(client, cluster.namespace, "stuck", "one", duration=2)
+        await leadership.lead(deaf_to_the_end_of_its_term)
+    assert exited.result() == 1
