@@ -151,6 +151,8 @@ class KindDescription(Section):
     """A lost pod is replaced only while `used` is below `limit`."""
     clear_before_restore: FieldPath | None = None
     """A status field that must be unset before the templates may change."""
+    concluding: list[Match] = []
+    """The job's end is decided, and its controller needs a time in `clearBeforeRestore` to record it."""
     pod_tracking_finalizer: str | None = None
     """Without this finalizer, a pod that Muster removes does not count as a failure of the job."""
 

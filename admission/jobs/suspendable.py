@@ -57,7 +57,9 @@ class SuspendableJob(Struct, frozen=True):
         raw = stored = self._unpack()
         release = release_of(raw)
         if is_suspended(kind, raw):
-            if release and not self.state.active_pods:
+            if source.is_concluding(raw):
+                await source.let_conclude(raw)
+            elif release and not self.state.active_pods:
                 raw = await source.restore(raw)
             elif run and not release:
                 raw = await source.update(raw, resumed(kind, raw, run, self.workload_name, source.gate_above))
@@ -103,7 +105,7 @@ class KindSource(KindWatch):
         if _LAST_APPLIED in annotations:
             annotations[_LAST_APPLIED] = ""  # Large and never read. The key stays, so that no patch drops it.
         needed = {role.name: role.needed for role in roles}
-        shape = (metadata.get("generation"), labels_of(raw), annotations, needed)
+        shape = (metadata.get("generation"), labels_of(raw), annotations, needed, self.is_concluding(raw))
         state = JobState(
             revision=int(metadata["resourceVersion"]),
             shape=hash(msgspec.json.encode(shape)),
@@ -150,21 +152,27 @@ class KindSource(KindWatch):
             return current
 
     async def restore(self, raw: Json) -> Json:
-        metadata, path = raw["metadata"], self.kind.clear_before_restore
-        if path and read(raw, path) is not None:
-            cleared = clone(raw)
-            write(cleared, locate(raw, path) or (), None)
-            changes = [{"op": "test", "path": "/metadata/generation", "value": metadata["generation"]}]
-            changes += json_patch(raw, cleared)
-            await self._client.patch(
-                self.kind.resource,
-                metadata["name"],
-                changes,
-                metadata["namespace"],
-                subresource="status",
-                kind="json",
-            )
+        if (path := self.kind.clear_before_restore) and read(raw, path) is not None:
+            await self._set_status(raw, path, None)
         return await self.update(raw, restored(raw))
+
+    def is_concluding(self, raw: Json) -> bool:
+        return any(match.holds(raw) for match in self.kind.concluding)
+
+    async def let_conclude(self, raw: Json) -> None:
+        """A job whose last pods ended as it was stopped can never finish without the field that was unset."""
+        if (path := self.kind.clear_before_restore) and read(raw, path) is None:
+            await self._set_status(raw, path, raw["metadata"]["creationTimestamp"])
+
+    async def _set_status(self, raw: Json, path: str, value: str | None) -> None:
+        metadata, changed = raw["metadata"], clone(raw)
+        write(changed, locate(raw, path) or (), value)
+        changes = [{"op": "test", "path": "/metadata/generation", "value": metadata["generation"]}]
+        changes += json_patch(raw, changed)
+        name, namespace = metadata["name"], metadata["namespace"]
+        await self._client.patch(
+            self.kind.resource, name, changes, namespace, subresource="status", kind="json"
+        )
 
     def _informer(self, resource: Resource) -> Informer[SuspendableJob]:
         return Informer(

@@ -15,4 +15,7 @@ failed:
 activePods: status.active
 retries: {limit: spec.backoffLimit, used: status.failed}
 clearBeforeRestore: status.startTime
+concluding:
+  - {path: "status.conditions[type=SuccessCriteriaMet].status", values: ["True"]}
+  - {path: "status.conditions[type=FailureTarget].status", values: ["True"]}
 podTrackingFinalizer: batch.kubernetes.io/job-tracking

@@ -101,6 +101,19 @@ def test_an_eviction_restores_the_job_exactly_and_frees_quota_only_once_the_pods
     assert not cluster.get("Job", "train")["status"].get("failed")
 
 
+def test_a_job_whose_last_pod_succeeded_as_it_was_stopped_still_completes(cluster):
+    cluster.add_nodes()
+    cluster.add_queue(stopPolicy="Hold")
+    cluster.create(job("train", queue="main"))
+    cluster.wait_condition("Job", "train", "Suspended")
+    # As the Job controller leaves it when it counts that pod only after the start time was unset.
+    conditions = [{"type": "SuccessCriteriaMet", "status": "True", "reason": "CompletionsReached"}]
+    status = {"succeeded": 1, "completedIndexes": "0", "conditions": conditions}
+    cluster.patch("Job", "train", {"status": status}, "status")
+    cluster.wait_condition("Job", "train", "Complete")
+    cluster.wait(lambda: is_true(cluster.workload("train"), "Finished"))
+
+
 def test_a_waiting_job_may_be_edited_and_a_running_one_suspended_by_its_owner(cluster):
     cluster.add_nodes()
     cluster.add_queue(gpus=2)
