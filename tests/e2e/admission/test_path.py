@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
 import yaml
 
 from muster.shipped import CONFIG
 from tests.e2e.admission.steps import set_active, wait_reason, wait_restarted
 from tests.harness.api import is_true
 from tests.harness.builders import MODEL, RACK, job, muster_object
+from tests.harness.tools import KUBERNETES
 
 SLOW_TO_STOP = {"muster.dev/sandbox-termination": "never"}
 
@@ -101,6 +103,7 @@ def test_an_eviction_restores_the_job_exactly_and_frees_quota_only_once_the_pods
     assert not cluster.get("Job", "train")["status"].get("failed")
 
 
+@pytest.mark.skipif(KUBERNETES == "1.30", reason="its Jobs complete in one step, and need no start time")
 def test_a_job_whose_last_pod_succeeded_as_it_was_stopped_still_completes(cluster):
     cluster.add_nodes()
     cluster.add_queue(stopPolicy="Hold")
@@ -110,7 +113,8 @@ def test_a_job_whose_last_pod_succeeded_as_it_was_stopped_still_completes(cluste
     conditions = [{"type": "SuccessCriteriaMet", "status": "True", "reason": "CompletionsReached"}]
     status = {"succeeded": 1, "completedIndexes": "0", "conditions": conditions}
     cluster.patch("Job", "train", {"status": status}, "status")
-    cluster.wait_condition("Job", "train", "Complete")
+    finished = cluster.wait_condition("Job", "train", "Complete")
+    assert finished["status"]["startTime"] == finished["metadata"]["creationTimestamp"]
     cluster.wait(lambda: is_true(cluster.workload("train"), "Finished"))
 
 
