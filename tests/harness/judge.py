@@ -44,6 +44,8 @@ class Judge:
         self._gangs = defaultdict(Gang)
         self._gang_of = {}
         self._usage = Counter()
+        self._charged = {}  # Workload UID -> what it counts for
+        self._epoch = 0
         self._quota_changed_at = 0
         self._admitted, self._committed, self._released = set(), set(), set()
         self._workload_of = {}
@@ -167,8 +169,17 @@ class Judge:
                     self._complain(
                         change, f"unsafe release: {name} admitted with {check['name']} {check['state']}"
                     )
-        old = quota_rules.held(before) if before else Counter()
-        new = Counter() if change.deleted else quota_rules.held(workload)
+        epoch = workload.get("status", {}).get("epoch", self._epoch)
+        # Nothing can stop a deposed leader's last write. It counts once a leader or a resumed job acts on it.
+        late = (
+            epoch < self._epoch and not change.listed and not self._charged.get(workload["metadata"]["uid"])
+        )
+        self._epoch = max(self._epoch, epoch)
+        self._charge(change, workload, Counter() if change.deleted or late else quota_rules.held(workload))
+
+    def _charge(self, change, workload, new):
+        name, uid = workload["metadata"]["name"], workload["metadata"]["uid"]
+        old, self._charged[uid] = self._charged.get(uid, Counter()), new
         self._usage.subtract(old)
         self._usage.update(new)
         if change.at - self._quota_changed_at > self._stale_seconds and not self._was_running(workload):
@@ -213,6 +224,7 @@ class Judge:
         elif attempt in self._released:
             self._complain(change, f"double release: Job {name} was resumed twice in attempt {attempt[1]}")
         self._released.add(attempt)
+        self._charge(change, workload, quota_rules.held(workload))
 
     def unsettled(self):
         """What is wrong in the final state, though it would be right as a passing one."""

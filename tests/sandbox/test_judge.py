@@ -35,12 +35,13 @@ class History:
         pod["spec"]["nodeName"] = node
         return self.put(pod)
 
-    def admit(self, name, gpus=1, attempt=1, check="Ready", admitted="True"):
+    def admit(self, name, gpus=1, attempt=1, check="Ready", admitted="True", epoch=1):
         workload = builders.muster_object("Workload", name, podSets=[{"name": "main", "count": 1}])
         workload["metadata"]["ownerReferences"] = [{"name": name, "uid": f"Job/{name}"}]
         role = {"name": "main", "count": 1, "flavors": {GPU: "gpu"}, "resourceUsage": {GPU: gpus}}
         workload["status"] = {
             "attempt": attempt,
+            "epoch": epoch,
             "admission": {"clusterQueue": "main", "podSetAssignments": [role]},
             "admissionChecks": [{"name": "approval", "state": check}],
             "conditions": [{"type": "Admitted", "status": admitted}],
@@ -100,6 +101,24 @@ def test_quota_counts_borrowing_and_lending_limits(own, lent, asked, allowed):
     history.admit("first", 10)
     history.admit("second", asked - 10)
     assert history.verdict() == ([] if allowed else ["quota over its limit"])
+
+
+@pytest.mark.parametrize(
+    ("then", "verdict"),
+    [
+        (lambda history: None, []),
+        (lambda history: history.admit("late", 10, epoch=2), ["quota over its limit"]),
+        (lambda history: history.suspend("late", False), ["quota over its limit"]),
+    ],
+)
+def test_a_deposed_leaders_admission_counts_once_it_is_acted_on(then, verdict):
+    history = History()
+    history.suspend("late", True)
+    history.reserve("late")
+    history.admit("winner", 10, epoch=2)
+    history.admit("late", 10, epoch=1)
+    then(history)
+    assert history.verdict() == verdict
 
 
 @pytest.mark.parametrize(
