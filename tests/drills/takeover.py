@@ -10,7 +10,7 @@ TARGET_SECONDS = 20
 _SERVING = {
     EXTENDER: "muster_extender_leading 1.0",
     SIDECAR: "muster_admission_leader 1.0",
-    SCHEDULER: 'leader_election_master_status{name="muster-scheduler"} 1',
+    SCHEDULER: 'leader_election_master_status{name="kube-scheduler"} 1',
 }
 
 
