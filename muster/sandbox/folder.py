@@ -52,7 +52,7 @@ class Folder:
     def port(self, name: str) -> int:
         while name not in self._ports:
             candidate = random.SystemRandom().choice(_PORTS)
-            if candidate not in self._ports.values() and _is_free(candidate):
+            if candidate not in self._ports.values() and _is_free(candidate) and _claim(candidate):
                 self._ports[name] = candidate
                 self._ports_file.write_text(json.dumps(self._ports, indent=2))
         return self._ports[name]
@@ -101,6 +101,15 @@ def _kubeconfig(cluster: Mapping[str, str], token: str) -> dict[str, object]:
 def _is_free(port: int) -> bool:
     with socket.socket() as probe, suppress(OSError):
         probe.bind(("127.0.0.1", port))
+        return True
+    return False
+
+
+def _claim(port: int) -> bool:
+    """Keeps other sandboxes off a port that nothing listens on yet, by holding its UDP twin until exit."""
+    with socket.socket(type=socket.SOCK_DGRAM) as twin, suppress(OSError):
+        twin.bind(("127.0.0.1", port))
+        twin.detach()
         return True
     return False
 
