@@ -151,6 +151,8 @@ class UsageRecordSpec(Part):
     """By number, the date on which each page was filled."""
     page: str = ""
     """If set, this is the page of that number, and holds only jobUsage."""
+    shard: int = 0
+    """A namespace with many running jobs has several records in a ClusterQueue. Its usage is their sum."""
 
 
 class UsageRecord(Object):

@@ -30,9 +30,12 @@ BEFORE_WRITE: ContextVar[Callable[[], Awaitable[None]]] = ContextVar("before_wri
 
 _PAGE_SIZE = 2000
 """Large, because for each page the API server walks all that remains of the list."""
+_FIRST_PAGE_SIZE = 100
+"""Beside an older etcd, the first page is decoded from etcd, and only the others come from the cache."""
 _THROTTLED_TRIES = 4
 _WATCH_SECONDS = 80
 _JSON = "application/json"
+_DRY_RUN = {"dryRun": "All"}
 
 
 class ListOptions(TypedDict, total=False):
@@ -102,12 +105,13 @@ class Client:
         **options: Unpack[ListOptions],
     ) -> AsyncIterator[Json]:
         """Lists in pages, so that the list is never in memory whole. Each page's `items` is an iterator."""
-        query, accept = _selectors(options) | {"limit": str(_PAGE_SIZE)}, _accept(options, "List")
+        query = _selectors(options) | {"limit": str(_FIRST_PAGE_SIZE)}
+        accept = _accept(options.get("metadata_only", False), "List")
         path, decoder = resource.path(namespace), page_decoder(resource, item_decoder)
         while True:
             page = await self.request("GET", path, query=query, accept=accept, decoder=decoder)
             yield page
-            query["continue"] = page["metadata"].get("continue", "")
+            query |= {"continue": page["metadata"].get("continue", ""), "limit": str(_PAGE_SIZE)}
             if not query["continue"]:
                 return
 
@@ -116,15 +120,21 @@ class Client:
     ) -> list[Json]:
         return [item async for page in self.pages(resource, namespace, **options) for item in page["items"]]
 
-    async def create(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json:
+    async def create(
+        self, resource: Resource, body: Json, *, dry_run: bool = False, metadata_only: bool = False
+    ) -> Json:
+        """`metadata_only`, here and below, spares both sides the rest of the stored object."""
         path = resource.path(body.get("metadata", {}).get("namespace", ""))
-        return await self.request("POST", path, body, query={"dryRun": "All" if dry_run else ""})
+        query = _DRY_RUN if dry_run else None
+        return await self.request("POST", path, body, query=query, accept=_accept(metadata_only))
 
-    async def replace(self, resource: Resource, body: Json, subresource: str = "") -> Json:
+    async def replace(
+        self, resource: Resource, body: Json, subresource: str = "", *, metadata_only: bool = False
+    ) -> Json:
         """Conditional on the body's resourceVersion."""
         metadata = body["metadata"]
         path = resource.path(metadata.get("namespace", ""), metadata["name"], subresource)
-        return await self.request("PUT", path, body)
+        return await self.request("PUT", path, body, accept=_accept(metadata_only))
 
     async def patch(
         self,
@@ -136,12 +146,16 @@ class Client:
         subresource: str = "",
         kind: PatchKind = "merge",
         dry_run: bool = False,
+        metadata_only: bool = False,
     ) -> Json:
         """Conditional, if the patch carries metadata.resourceVersion or metadata.uid."""
-        path = resource.path(namespace, name, subresource)
-        query = {"dryRun": "All" if dry_run else ""}
         return await self.request(
-            "PATCH", path, body, query=query, content_type=f"application/{kind}-patch+json"
+            "PATCH",
+            resource.path(namespace, name, subresource),
+            body,
+            query=_DRY_RUN if dry_run else None,
+            content_type=f"application/{kind}-patch+json",
+            accept=_accept(metadata_only),
         )
 
     async def apply(self, resource: Resource, body: Json, subresource: str = "") -> Json:
@@ -246,7 +260,7 @@ class Client:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(_WATCH_SECONDS),
         }
-        headers = {"Accept": _accept(options)}
+        headers = {"Accept": _accept(options.get("metadata_only", False))}
         # The server ends even a quiet watch in time, so a longer silence is a dead connection.
         limit = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=10, sock_read=90)
         async with self._call("GET", resource.path(namespace), None, query, headers, limit) as response:
@@ -284,7 +298,7 @@ class Client:
                 method,
                 credentials.server + path,
                 data=data,
-                params={key: value for key, value in (query or {}).items() if value},
+                params=query and {key: value for key, value in query.items() if value},
                 headers=[*(headers | self.headers).items(), *impersonation],
                 timeout=limit,
                 server_hostname=credentials.server_name,
@@ -318,7 +332,9 @@ def _session(credentials: Credentials) -> aiohttp.ClientSession:
     else:
         connector = aiohttp.TCPConnector(**options)
     headers = {"User-Agent": "muster", "Accept-Encoding": "identity"}
-    return aiohttp.ClientSession(connector=connector, headers=headers, read_bufsize=2**20)
+    return aiohttp.ClientSession(
+        connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**20
+    )
 
 
 def _selectors(options: ListOptions) -> dict[str, str]:
@@ -326,9 +342,9 @@ def _selectors(options: ListOptions) -> dict[str, str]:
     return {"labelSelector": labels, "fieldSelector": fields}
 
 
-def _accept(options: ListOptions, suffix: str = "") -> str:
+def _accept(metadata_only: bool, suffix: str = "") -> str:
     view = f";as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"
-    return _JSON + view if options.get("metadata_only") else _JSON
+    return _JSON + view if metadata_only else _JSON
 
 
 def _parse(payload: bytes, decoder: Decoder) -> Json:

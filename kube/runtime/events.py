@@ -53,7 +53,7 @@ class EventRecorder:
                 subject, reason, message, warning, at = self._backlog.popleft()
                 event = event_body(subject, self._component, reason, message, warning, at)
                 try:
-                    await self._client.create(EVENTS, event)
+                    await self._client.create(EVENTS, event, metadata_only=True)
                 except ApiError as error:
                     log.debug("event dropped", extra={"error": error.message})
                 await asyncio.sleep(1 / _PER_SECOND)

@@ -98,3 +98,7 @@ spec:
                 type: string
                 description: If set, this is the page of that number, and holds only
                   jobUsage.
+              shard:
+                type: integer
+                description: A namespace with many running jobs has several records
+                  in a ClusterQueue. Its usage is their sum.

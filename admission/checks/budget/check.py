@@ -126,8 +126,8 @@ class BudgetCheck(BuiltinCheck[Budget]):
         period = ledger.period_around(budget.spec.period, ledger.day_of(now))
         found = [
             prices.spent(record, budget, period, now)
-            for account, record in self._meter.records.items()
-            if costs.tenant_of(budget.spec, *account) == tenant
+            for record in self._meter.records.values()
+            if costs.tenant_of(budget.spec, record.cluster_queue, record.namespace) == tenant
         ]
         self._unpriced[budget.key, tenant] = {flavor for _, flavors in found for flavor in flavors if flavor}
         return sum(amount for amount, _ in found)

@@ -25,7 +25,7 @@ from kube.api.budget import (
 )
 
 _DAY = 86400
-_SETTLING_SECONDS = 300
+SETTLING_SECONDS = 300
 """How late the end of a pod may be reported whose start was never seen."""
 _ROUNDING = 1e-9
 
@@ -121,7 +121,7 @@ def mark_borrowed(
 
 def settle(record: UsageRecordSpec, now: float) -> None:
     """Forgets the pods that ended a while ago. Every pod that has been seen must be in the record."""
-    record.settled_before = before = max(record.settled_before or 0, now - _SETTLING_SECONDS)
+    record.settled_before = before = max(record.settled_before or 0, now - SETTLING_SECONDS)
     record.ended_pods = {pod: at for pod, at in record.ended_pods.items() if at >= before}
 
 

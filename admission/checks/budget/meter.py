@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from admission.checks.budget import ledger, prices, runs
 from admission.checks.budget.gpu_shares import GpuShares
+from admission.checks.budget.shards import Account, Shards
 from admission.checks.budget.store import UsageStore
 from admission.checks.budget.vanished_pods import VanishedPod, kill_times, short_name
 from admission.checks.settings import CheckSettings
@@ -34,9 +35,6 @@ from kube.runtime.informer import Informer
 from kube.runtime.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
-
-Account = tuple[str, str]
-"""ClusterQueue and namespace."""
 
 _LAST_WRITE_SECONDS = 2.0
 _SHORTEST_PAUSE_SECONDS = 0.1
@@ -68,6 +66,8 @@ class UsageMeter:
         self.shares = GpuShares(handle)
         self._handle, self._watches, self._settings = handle, watches, settings
         self._store = UsageStore(handle.client)
+        self._shards: dict[tuple[str, str], Shards] = defaultdict(Shards)
+        """The same records, by ClusterQueue and namespace."""
         self._budgets = Informer(handle.client, Budget.resource, _budget_and_edit_time, self._budget_changed)
         self._uids: dict[str, str] = {}
         """By a Workload's key."""
@@ -102,7 +102,7 @@ class UsageMeter:
             await self._budgets.synced.wait()
             records = await self._store.load()
             for record in await self._store.with_outdated_copies(records):
-                self._mark((record.cluster_queue, record.namespace))
+                self._mark(Account.of(record))
             self._restore(records)
             try:
                 await self._end_vanished()
@@ -113,6 +113,7 @@ class UsageMeter:
                     self._handle.workload_controller.usage_stored()
                     await self._changed.wait()
                     await wait_for_event(self._urgent, self._settings.usage_flush_seconds)
+                    await self._handle.throttle.wait(unless=self._urgent)
                     await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
                     await self._flush()
             finally:
@@ -133,7 +134,8 @@ class UsageMeter:
         last_seen = min(now, max([self._handle.loop.leadership.predecessor_renewed_at, *written]))
         for record in records:
             latest_ends = {uid: now if uid in workloads else last_seen for uid in record.jobs}
-            self.records[account := (record.cluster_queue, record.namespace)] = record
+            self.records[account := Account.of(record)] = record
+            self._shards[account[:2]].records.append(record)
             for budget, edited_at in self._budgets.items.values():
                 if prices.note_prices(record, budget, max(edited_at, record.written_at or 0)):
                     self._mark(account)
@@ -145,7 +147,7 @@ class UsageMeter:
                 ledger.switch_to_pods(record, ends, now)
                 self._mark(account)
             for uid, meter in record.jobs.items():
-                self._accounts[uid] = account
+                self._set_account(uid, account)
                 self._running[uid] = dict.fromkeys(
                     meter.pods, _RunningPod(account, meter.attempt, meter.started_at)
                 )
@@ -192,8 +194,8 @@ class UsageMeter:
         """Its pods started after the last write, and have been deleted since."""
         since, until, admission = runs.ready_since(info), runs.stopped_at(info), info.status.admission
         if since and until and admission and not self._is_adopted(info.uid):
-            record = self.records.get((admission.cluster_queue, info.workload.metadata.namespace))
-            if record is None or since > (record.written_at or 0):
+            shards = self._shards[admission.cluster_queue, info.workload.metadata.namespace]
+            if not shards.has_seen_start(info.uid, since):
                 for role in admission.pod_set_assignments:
                     pod = short_name(f"{info.uid}/{info.status.attempt}/{role.name}")
                     self._start(
@@ -208,12 +210,13 @@ class UsageMeter:
         is_new = name not in self._running.get(uid, ())
         if is_new and info and (admission := info.status.admission):
             ended_at = (pod.ended_at or pod.started_at) if pod.ended else None
-            record = self.records.get((admission.cluster_queue, info.workload.metadata.namespace))
+            shards = self._shards[admission.cluster_queue, info.workload.metadata.namespace]
             # A pod on a lost node stopped counting when the quota was returned, whatever it reports later.
-            recent = record is None or pod.started_at >= (record.settled_before or 0)
-            counts = info.has_condition(QUOTA_RESERVED) or (pod.ended and recent)
+            counts = info.has_condition(QUOTA_RESERVED) or (
+                pod.ended and pod.started_at >= shards.settled_before
+            )
             current = counts and pod.reservation == info.ref().reservation_name
-            if current and not (record and ledger.is_counted(record, uid, name, ended_at)):
+            if current and not shards.is_counted(uid, name, ended_at):
                 for role in (role for role in admission.pod_set_assignments if role.name == pod.role):
                     size = tuple(runs.devices_of(role, 1, partial(self.shares.on_node, pod.node)))
                     self._start(info, name, size, min(pod.started_at, now))
@@ -222,7 +225,7 @@ class UsageMeter:
         if pod.ended:
             self._end(uid, name, min(pod.ended_at or (pod.started_at if is_new else latest), now))
         elif removed and name in self._running.get(uid, ()):
-            self._vanished[uid, name] = VanishedPod(self._running[uid][name].account[1], now, latest)
+            self._vanished[uid, name] = VanishedPod(self._running[uid][name].account.namespace, now, latest)
             self._changed.set()
         if removed and self._changed.is_set():
             self._urgent.set()
@@ -261,7 +264,7 @@ class UsageMeter:
             self.catch_up()
             since = max(info.status.idle_spares_changed_at or now, info.started_at or 0)
             queue = info.status.admission.cluster_queue if info.status.admission else ""
-            if record := self.records.get((queue, info.workload.metadata.namespace)):
+            for record in self._shards[queue, info.workload.metadata.namespace].records:
                 since = max(since, record.ended_pods.pop(name, 0))  # As much may have been idle before.
             self._spares[uid] = name
             self._start(info, name, tuple(runs.devices_of(idle, 1, self.shares.largest)), min(since, now))
@@ -291,24 +294,39 @@ class UsageMeter:
     def _start(self, info: WorkloadInfo, pod: str, size: tuple[Devices, ...], at: float) -> None:
         if not size or pod in self._seen or info.status.admission is None:
             return
-        account = info.status.admission.cluster_queue, info.workload.metadata.namespace
-        if account not in self.records:
-            self.records[account] = UsageRecordSpec(*account, settled_before=0.0)
-            for budget, edited_at in self._budgets.items.values():
-                prices.note_prices(self.records[account], budget, edited_at)
-        if self._accounts.get(info.uid, account) != account:
+        tenant = info.status.admission.cluster_queue, info.workload.metadata.namespace
+        account = self._accounts.get(info.uid)
+        if account and account[:2] != tenant:
             self._ends[info.uid][_LAST] = ledger.RunEnd(at, final=True)
             self.catch_up()
+        if account is None or account[:2] != tenant:
+            account = self._choose_account(info.uid, *tenant)
+            self._set_account(info.uid, account)
         if info.uid not in self.records[account].jobs:
             named = runs.job_usage_of(info.workload)
             named.days = self.records[account].job_usage.get(info.uid, JobUsage()).days
             self.records[account].job_usage[info.uid] = named
         running = interned(_RunningPod(account, info.status.attempt, at))
         self._running.setdefault(info.uid, {})[pod] = running
-        self._accounts[info.uid] = account
         self._seen.add(pod)
         self._events.append(_PodEvent(at, info.uid, pod, running, size))
         self._mark(account, info.uid)
+
+    def _choose_account(self, uid: str, cluster_queue: str, namespace: str) -> Account:
+        shards = self._shards[cluster_queue, namespace]
+        if (record := shards.record_for(uid)) is None:
+            record = shards.add_record(cluster_queue, namespace)
+            self.records[Account.of(record)] = record
+            for budget, edited_at in self._budgets.items.values():
+                prices.note_prices(record, budget, edited_at)
+        return Account.of(record)
+
+    def _set_account(self, uid: str, account: Account | None) -> None:
+        if before := self._accounts.pop(uid, None):
+            self._shards[before[:2]].jobs[before.shard] -= 1
+        if account:
+            self._accounts[uid] = account
+            self._shards[account[:2]].jobs[account.shard] += 1
 
     def _end(self, uid: str, pod: str, at: float) -> None:
         if running := self._running.get(uid, {}).pop(pod, None):
@@ -345,7 +363,7 @@ class UsageMeter:
                 if uncredited or uid not in record.jobs:
                     self._mark(account)
             if uid not in record.jobs:
-                del self._accounts[uid]
+                self._set_account(uid, None)
                 self._running.pop(uid, None)
 
     def _mark_borrowed(self, queues: Iterable[str], at: float) -> None:
@@ -353,11 +371,11 @@ class UsageMeter:
             if queue := self._handle.config.cluster_queues.get(name):
                 records = (record for record in self.records.values() if record.cluster_queue == name)
                 for record in ledger.mark_borrowed(records, runs.nominal_quota(queue.spec), at):
-                    self._mark((name, record.namespace))
+                    self._mark(Account.of(record))
 
     def _config_changed(self) -> None:
         self.catch_up()
-        self._mark_borrowed({queue for queue, _ in self._accounts.values()}, time.time())
+        self._mark_borrowed({account.cluster_queue for account in self._accounts.values()}, time.time())
 
     def _budget_changed(self, name: str, old: object, new: tuple[Budget, float] | None) -> None:
         for account, record in self.records.items():
@@ -379,23 +397,33 @@ class UsageMeter:
         self._urgent.clear()
         await self._end_vanished()
         self.catch_up()
-        for account in sorted(self._unwritten):
-            self.catch_up()
-            record, now = self.records[account], time.time()
-            oldest = ledger.day_of(now) - timedelta(self._settings.usage_retention_days)
+        began = time.time()
+        for tenant, accounts in groupby(sorted(self._unwritten), key=lambda account: account[:2]):
+            stored = [await self._write(account) for account in accounts]
+            if all(stored):
+                self._shards[tenant].stored_until = began
+
+    async def _write(self, account: Account) -> bool:
+        self.catch_up()
+        record, shards, now = self.records[account], self._shards[account[:2]], time.time()
+        self._writing = {account: self._unwritten.pop(account)}
+        others_wait = any(Account.of(other) in self._unwritten for other in shards.records)
+        ledger.settle(record, shards.stored_until if others_wait else now)
+        oldest = ledger.day_of(now) - timedelta(self._settings.usage_retention_days)
+        try:
             snapshot = self._store.snapshot(record, oldest, now)
-            self._writing = {account: self._unwritten.pop(account)}
-            try:
-                await self._store.write(record, snapshot)
-                self._writing = {account: set()}
-                await self._store.copy(record, snapshot)
-                await self._store.delete_pages_before(record, oldest)
-                self._writing = {}
-            except ApiError as error:
-                log.warning("usage not stored", extra={"account": account, "error": error.message})
-            finally:
-                for unwritten, uids in self._writing.items():
-                    self._mark(unwritten, *uids)
+            await self._store.write(record, snapshot)
+            self._writing = {account: set()}
+            await self._store.copy(record, snapshot)
+            await self._store.delete_pages_before(record, oldest)
+            self._writing = {}
+            return True
+        except ApiError as error:
+            log.warning("usage not stored", extra={"account": account, "error": error.message})
+            return False
+        finally:
+            for unwritten, uids in self._writing.items():
+                self._mark(unwritten, *uids)
 
 
 def _budget_and_edit_time(raw: Json) -> tuple[Budget, float]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 from admission.checks.budget import costs, ledger, prices
+from admission.checks.budget.shards import Account
 from kube.api.budget import Budget, BudgetSpec, Days, JobUsage, UsageAmount, UsageRecordSpec
 
 Row = dict[str, str | float]
@@ -23,13 +24,14 @@ def usage_rows(
     budget: Budget | None = None,
 ) -> list[Row]:
     """`records` may include pages. Raises UnpricedError."""
-    stored = {(record.cluster_queue, record.namespace, record.page): record for record in records}
+    stored = {(Account.of(record), record.page): record for record in records}
     groups: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
     for record in (record for record in stored.values() if not record.page):
-        account = record.cluster_queue, record.namespace
-        pages = [page for number in record.pages if (page := stored.get((*account, number)))]
+        account = Account.of(record)
+        pages = [page for number in record.pages if (page := stored.get((account, number)))]
         for job, usage, sign in _parts(record, pages, needs_jobs(by), now):
-            names = {"clusterQueue": account[0], "namespace": account[1], "job": job.job, "user": job.user}
+            names = {"clusterQueue": record.cluster_queue, "namespace": record.namespace}
+            names |= {"job": job.job, "user": job.user}
             names |= {LABEL_PREFIX + key: value for key, value in job.labels.items()}
             for day, flavor, total in ledger.within(usage, *days):
                 parts: list[tuple[str, UsageAmount, int]] = [("guaranteed", total, sign)]

@@ -31,9 +31,8 @@ def take_pages(record: UsageRecordSpec, today: date) -> list[UsageRecordSpec]:
             number = str(max(map(int, record.pages), default=0) + 1)
             record.pages[number] = today.isoformat()
             by_job = {each: record.job_usage.pop(each) for each in taken}
-            pages.append(
-                UsageRecordSpec(record.cluster_queue, record.namespace, job_usage=by_job, page=number)
-            )
+            tenant = record.cluster_queue, record.namespace
+            pages.append(UsageRecordSpec(*tenant, job_usage=by_job, page=number, shard=record.shard))
             size, taken = 0, []
     return pages
 
@@ -64,11 +63,15 @@ class UsageStore:
     async def with_outdated_copies(self, records: list[UsageRecordSpec]) -> list[UsageRecordSpec]:
         """A leader may have stopped between a record and its copy, in which a job would then run for ever."""
         try:
-            copies = await self._client.list(LocalUsageRecord.resource, label_selector=f"!{keys.USAGE_PAGE}")
+            pages = self._client.pages(LocalUsageRecord.resource, label_selector=f"!{keys.USAGE_PAGE}")
+            written = {
+                raw["metadata"]["name"]: raw["spec"].get("writtenAt")
+                async for page in pages
+                for raw in page["items"]
+            }
         except ApiError as error:
             log.warning("cannot read the tenants' copies of usage", extra={"error": error.message})
             return records
-        written = {raw["metadata"]["name"]: raw["spec"].get("writtenAt") for raw in copies}
         return [
             record
             for record in records
@@ -78,7 +81,6 @@ class UsageStore:
     def snapshot(self, record: UsageRecordSpec, oldest: date, now: float) -> Json:
         """Trims the record, and returns what `write` is to store."""
         record.written_at = Time(now)
-        ledger.settle(record, now)
         ledger.forget_before(record, oldest)
         self._unwritten_pages.setdefault(name_of(record), []).extend(take_pages(record, ledger.day_of(now)))
         return encode(record)
@@ -121,7 +123,8 @@ class UsageStore:
                 "metadata": metadata,
                 "spec": spec,
             }
-            return await (self._client.replace if version else self._client.create)(resource, body)
+            write = self._client.replace if version else self._client.create
+            return await write(resource, body, metadata_only=True)
 
         try:
             stored = await send(self._versions.get((namespace, name), ""))
@@ -137,4 +140,5 @@ class UsageStore:
 def name_of(record: UsageRecordSpec) -> str:
     suffix = hashlib.sha256(f"{record.cluster_queue}/{record.namespace}".encode()).hexdigest()[:8]
     name = f"{record.cluster_queue[:150].rstrip('.-')}.{record.namespace}.{suffix}"
+    name += f"-{record.shard}" if record.shard else ""
     return f"{name}.{record.page}" if record.page else name

@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from admission.checks.budget import ledger, store
+from admission.checks.budget.shards import JOBS_PER_SHARD
 from kube.api.budget import UsageRecordSpec
 from kube.api.meta import Time
+from kube.objects.pods import ended_at
 from tests.e2e.checks.support import RUN_TIME, add_check, gated_queue, wait_state
 from tests.e2e.checks.test_budget import finish, record
 from tests.e2e.install.access import bound
@@ -133,3 +135,31 @@ def test_a_new_leader_takes_over_a_released_record_and_repairs_a_tenants_copy(cl
     with cluster.sandbox.down("admission"):  # As if it had crashed between the record and its copy.
         cluster.patch("LocalUsageRecord", name, {"spec": spec})
     cluster.wait(copy_is_current, "the copy to be repaired")
+
+
+def test_a_tenant_with_many_jobs_has_several_records_which_count_each_pod_once(cluster):
+    count = JOBS_PER_SHARD + 12
+    cluster.add_nodes(per_rack=count // 8)
+    cluster.add_queue(gpus=count)
+    for number in range(count):
+        cluster.create(builders.job(f"job-{number}", queue="main", gpus=1))
+    cluster.wait_running(count)
+
+    def meters():
+        own = (each["spec"] for each in cluster.list("LocalUsageRecord"))
+        return {spec.get("shard", 0): len(spec.get("jobs", ())) for spec in own}
+
+    cluster.wait(lambda: meters() == {0: JOBS_PER_SHARD, 1: 12}, "the meters")
+    with cluster.sandbox.down("admission"):
+        finish(cluster, None)
+        cluster.wait(lambda: not cluster.running(), "the pods to end")
+    cluster.wait(lambda: meters() == {0: 0, 1: 0}, "the meters to be closed", 60)
+    with cluster.sandbox.down("admission"):
+        statuses = [pod["status"] for pod in cluster.pods()]
+    cluster.wait(
+        lambda: not any(each["metadata"].get("finalizers") for each in cluster.list("Workload")), "ends"
+    )
+    ran = sum(ended_at(status) - Time.parse(status["startTime"]) for status in statuses)
+    rows = usage(cluster, "--by=job")
+    assert sum(row["gpuHours"] for row in rows) * 3600 == pytest.approx(ran, abs=0.5)
+    assert all(row["job"] for row in rows)
