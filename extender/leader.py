@@ -37,7 +37,7 @@ class Leader:
         self._queue = GangQueue(
             lambda key, now: self._gangs.reconcile(key, now), lambda key: self.ledger.size(key)
         )
-        self.ledger: Ledger = Ledger(self._queue.enqueue)
+        self.ledger: Ledger = Ledger(self._queue.enqueue, enqueue_lazily=self._queue.enqueue_lazily)
         ledger = self.ledger
         ledger.loading = True
         throttle = WriteThrottle()

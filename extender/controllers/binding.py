@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -12,9 +13,10 @@ from extender.controllers import pod_writes
 from extender.controllers.node_lock import NodeLocks
 from extender.controllers.reservations import Spawn
 from extender.core import single_pods
+from extender.core.barrier import is_short_of_minimum
 from extender.core.cards import needs_cards
 from extender.core.ledger import Ledger
-from extender.core.pods import MESSAGE_PREFIX, PodInfo
+from extender.core.pods import MESSAGE_PREFIX, GangKey, PodInfo
 from extender.core.state import Member
 from extender.settings import LONGEST_BARRIER_SECONDS
 from kube.objects import hami
@@ -41,6 +43,7 @@ class Binder:
     pods_version: Callable[[], str]
     throttle: WriteThrottle
     _calls: dict[str, asyncio.Future[str]] = field(default_factory=dict)
+    _calls_by_gang: Counter[GangKey | None] = field(default_factory=Counter)
     _sending: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(BINDINGS_AT_ONCE))
 
     def __post_init__(self) -> None:
@@ -58,11 +61,13 @@ class Binder:
         self.respond(uid, f"{MESSAGE_PREFIX}a later bind call took over")
         call: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._calls[uid] = call
+        self._calls_by_gang[gang := member.pod.gang] += 1
         if member.assumed:
             pass  # The Binding of an earlier call is under way, and ends this one too.
         elif member.pod.gang:
             progress.bind_node = node
-            self.ledger.enqueue(member.pod.gang)
+            early = is_short_of_minimum(member, self._calls_by_gang[member.pod.gang])
+            (self.ledger.enqueue_lazily if early else self.ledger.enqueue)(member.pod.gang)
         elif single_pods.fits(self.ledger, member.pod, node):
             self.ledger.assume(member, node)
             self.send(member)
@@ -74,6 +79,9 @@ class Binder:
         except TimeoutError:
             return f"{MESSAGE_PREFIX}the rest of the gang did not come"
         finally:
+            self._calls_by_gang[gang] -= 1
+            if not self._calls_by_gang[gang]:
+                del self._calls_by_gang[gang]
             if self._calls.get(uid, call) is call:
                 self._calls.pop(uid, None)
                 progress.bind_node = progress.filtered_node = ""

@@ -16,6 +16,7 @@ _PAUSE_FACTOR = 4
 _LONGEST_PAUSE_FOR_COST = 0.25
 _SHORTEST_PAUSE = 0.004
 _AFTER_AN_ERROR = 5.0
+_LAZY_SECONDS = 0.2
 
 
 class GangQueue:
@@ -25,6 +26,7 @@ class GangQueue:
         self._loop = asyncio.get_running_loop()
         self._queued: dict[GangKey, asyncio.Handle | None] = {}
         self._timers: dict[GangKey, asyncio.TimerHandle] = {}
+        self._lazy: dict[GangKey, asyncio.TimerHandle] = {}
         self._paused_until: dict[GangKey, float] = {}
         self._running = False
 
@@ -36,7 +38,7 @@ class GangQueue:
 
     def stop(self) -> None:
         self._running = False
-        for handle in filter(None, (*self._queued.values(), *self._timers.values())):
+        for handle in filter(None, (*self._queued.values(), *self._timers.values(), *self._lazy.values())):
             handle.cancel()
 
     def enqueue(self, key: GangKey) -> None:
@@ -49,10 +51,18 @@ class GangQueue:
         else:
             self._queued[key] = self._loop.call_soon(self._run, key)
 
+    def enqueue_lazily(self, key: GangKey) -> None:
+        """For a change that nothing waits for. Most such changes then share another's reconcile."""
+        if not self._running:
+            self.enqueue(key)
+        elif key not in self._queued and key not in self._lazy:
+            self._lazy[key] = self._loop.call_later(_LAZY_SECONDS, self.enqueue, key)
+
     def _run(self, key: GangKey) -> None:
         del self._queued[key]
-        if timer := self._timers.pop(key, None):
-            timer.cancel()
+        for timers in (self._timers, self._lazy):
+            if timer := timers.pop(key, None):
+                timer.cancel()
         now, began = time.time(), time.thread_time()
         try:
             requeue_at = self._reconcile(key, now)

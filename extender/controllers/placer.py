@@ -15,7 +15,7 @@ from extender.core import repair
 from extender.core.ledger import Ledger
 from extender.core.replan import Replan
 from extender.core.state import ReservationInfo, gang_key
-from kube.interning import interned_gang
+from kube.interning import interned, interned_gang, interned_plan
 from placement.checker import violations
 from placement.cluster.state import Cluster
 from placement.diagnose.capacity_counts import count_capacity
@@ -120,8 +120,13 @@ class LivePlacer(ReservationService[ReservationInfo]):
                 for earlier in added:
                     self.ledger.remove_reservation(earlier)
                 return False
-            gang = interned_gang(new.gang)
-            info = ReservationInfo(new.ref, gang, new.plan, new.stickiness, new.lifecycle, new.response)
+            gang, plan, stickiness = (
+                interned_gang(new.gang),
+                interned_plan(new.plan),
+                interned(new.stickiness),
+            )
+            response = new.response and replace(new.response, plan=plan)
+            info = ReservationInfo(new.ref, gang, plan, stickiness, new.lifecycle, response)
             self.ledger.add_reservation(info)
             added.append(info)
         return True

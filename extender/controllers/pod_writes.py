@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from extender.core.pods import PodInfo
 from kube import keys
@@ -17,14 +18,15 @@ log = logging.getLogger(__name__)
 async def wake(client: Client, pod: PodInfo, node: str) -> None:
     """Lift the pod's gate, or else wake it. A nomination has kube-scheduler try that node first."""
     gated = pod.pending is not None and pod.pending.gated
+    patch = partial(client.patch, PODS, pod.name, namespace=pod.namespace, metadata_only=True)
     if node:
         body = (_named(pod) if gated else touched(pod)) | {"status": {"nominatedNodeName": node}}
-        await _retry(pod, lambda: client.patch(PODS, pod.name, body, pod.namespace, subresource="status"))
+        await _retry(pod, lambda: patch(body, subresource="status"))
     if gated:
         lifted = _named(pod) | {"spec": {"schedulingGates": [{"name": keys.GANG_GATE, "$patch": "delete"}]}}
-        await _retry(pod, lambda: client.patch(PODS, pod.name, lifted, pod.namespace, kind="strategic-merge"))
+        await _retry(pod, lambda: patch(lifted, kind="strategic-merge"))
     elif not node:
-        await _retry(pod, lambda: client.patch(PODS, pod.name, touched(pod), pod.namespace))
+        await _retry(pod, lambda: patch(touched(pod)))
 
 
 async def delete(client: Client, pod: PodInfo) -> None:

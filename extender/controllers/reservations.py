@@ -43,6 +43,10 @@ class _Stored:
     saving: asyncio.Task[str] | None = None
     removing: asyncio.Task[None] | None = None
 
+    def forget_task(self, done: asyncio.Task[str]) -> None:
+        if self.saving is done:
+            self.saving = None
+
 
 @dataclass(eq=False)
 class ReservationController:
@@ -95,6 +99,7 @@ class ReservationController:
         record = self._record(reservation)
         if record.saving is None or record.saving.done():
             record.saving = self.spawn(self._save(record))
+            record.saving.add_done_callback(record.forget_task)
         return record.saving
 
     def remove(self, reservation: ReservationInfo) -> asyncio.Task[None]:
@@ -146,7 +151,7 @@ class ReservationController:
         reservation.metadata.resource_version = record.version
         write = self.client.replace if record.version else self.client.create
         try:
-            stored = await write(_RESERVATIONS, encode(reservation))
+            stored = await write(_RESERVATIONS, encode(reservation), metadata_only=True)
         except ApiError as error:
             if error.status == 409:
                 await self._catch_up(record)

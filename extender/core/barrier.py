@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from extender.core.actions import BindPod, GangComplete, ReconcileContext
-from extender.core.state import ReservationInfo, Slot
+from extender.core.state import Member, ReservationInfo, Slot
 from extender.settings import LONGEST_BARRIER_SECONDS
 from kube.interning import interned
 from placement.model.gang import Role
@@ -152,6 +152,21 @@ class Barrier:
             message = f"the gang still lacked {unbound} of its members after {limit:.0f} s"
             cause = f": {self.reservation.lifecycle.message}" if self.reservation.lifecycle.message else ""
             self._context.fail(self.reservation, "ReplacementTimeout", message + cause)
+
+
+def is_short_of_minimum(member: Member, bind_calls: int) -> bool:
+    """Whether the barrier certainly stays closed, with the member's bind call among that many of its gang."""
+    if (
+        not (member.needs_nothing and (slot := member.slot) and _has_arrived(slot))
+        or slot.reservation.started
+    ):
+        return False
+    gang = slot.reservation.gang
+    if any(
+        r.stage or r.finished_ranks or r.topology.slices or r.constraints.pod_affinity for r in gang.roles
+    ):
+        return False
+    return bind_calls < max(gang.min_count, sum(role.min_members for role in gang.roles))
 
 
 def _behind_leaders(role: Role, slots: list[Slot]) -> int:

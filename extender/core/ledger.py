@@ -27,8 +27,14 @@ _KEEP_SECONDS = 60.0
 
 
 class Ledger(Capacity):
-    def __init__(self, enqueue: Callable[[GangKey], None] = lambda key: None, volumes: Volumes = no_volumes):
+    def __init__(
+        self,
+        enqueue: Callable[[GangKey], None] = lambda key: None,
+        volumes: Volumes = no_volumes,
+        enqueue_lazily: Callable[[GangKey], None] = lambda key: None,
+    ) -> None:
         super().__init__(enqueue)
+        self.enqueue_lazily = enqueue_lazily
         self.volumes = volumes
         self.gangs: dict[GangKey, GangInfo] = {}
         self.members: dict[str, Member] = {}
@@ -130,7 +136,7 @@ class Ledger(Capacity):
             self._check_slots(member.slot.node)
 
     def update_member(self, member: Member, pod: PodInfo, now: float, *, new: bool = False) -> None:
-        before = member.pod
+        before, assumed = member.pod, member.assumed
         if pod.end == "Succeeded" and before.terminating and before.end != "Succeeded":
             pod = replace(pod, end="Failed")  # It was stopped, and only its exit code says otherwise.
         member.pod = pod
@@ -140,7 +146,8 @@ class Ledger(Capacity):
             member.observe_rejection(None if new else before, now)
         if pod.gang:
             gang_info = self.gangs[pod.gang]
-            if new or before.shape() != pod.shape():
+            reshaped = not new and before.shape() != pod.shape()
+            if new or reshaped:
                 gang_info.members_version += 1
                 gang_info.joined_at = now if member.waiting else gang_info.joined_at
             ended = bool(pod.end) and (new or not before.end)
@@ -148,7 +155,8 @@ class Ledger(Capacity):
                 role = member.slot.role.name if member.slot else pod.role
                 self.refuse_node(gang_info.reservation, role, pod.node, now)
             self._update_slot(gang_info, member, ended=ended)
-            self.enqueue(gang_info.key)
+            as_planned = (pod.node == assumed if pod.node else not reshaped) and member.needs_nothing
+            (self.enqueue_lazily if as_planned else self.enqueue)(gang_info.key)
             if self.loading and gang_info.reservation is None:
                 return
         self._sync_capacity(member)
@@ -231,7 +239,10 @@ class Ledger(Capacity):
             self._detach(displaced)
         slot.member, member.slot = member, slot
         slot.finished, slot.kept_for, slot.kept_until = False, None, None
-        del slot.reservation.free_slots[slot.role.name][slot.rank]
+        free = slot.reservation.free_slots[slot.role.name]
+        del free[slot.rank]
+        if not free:
+            free.clear()  # Only this gives back its table.
         gang_info.unassigned.pop(member.pod.uid, None)
         if displaced and displaced.waiting:
             self._assign_any_slot(gang_info, displaced)

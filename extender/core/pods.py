@@ -1,32 +1,34 @@
 """The slim record that the extender keeps of a pod, and the one place where it is read from JSON."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from extender.core.labels import interned_labels
 from kube import keys
 from kube.interning import interned
 from kube.objects.devices.catalog import NO_DEVICES, Catalog, ClaimNotModelled
 from kube.objects.devices.topology import with_claim_topology
-from kube.objects.hami import GpuContainer, gpu_containers
+from kube.objects.hami import GpuContainer, card_uses, gpu_containers
 from kube.objects.membership import Membership, controller_of, membership_of
 from kube.objects.pods import (
-    assigned_pod_of,
+    anti_affinity_terms,
     claim_names,
     condition_of,
     constraints_of,
     ephemeral_claim_names,
     gates_of,
+    host_ports,
 )
 from kube.objects.requests import pod_requests
 from kube.objects.shares import share_fault
 from kube.resources import Json
 from placement.model.cards import CardUse
-from placement.model.constraints import Constraints, HostPort, Labels, NodeSelector, PodAffinityTerm
+from placement.model.constraints import Constraints, HostPort, NodeSelector, PodAffinityTerm
 from placement.model.devices import DeviceClaims
 from placement.model.gang import AssignedPod, Resources, TopologyRequest
 
@@ -77,7 +79,7 @@ class PodInfo(Struct, frozen=True, gc=False):
     name: str
     requests: Resources
     node: str = ""
-    labels: Labels = {}
+    labels: Mapping[str, str] = {}
     host_ports: tuple[HostPort, ...] = ()
     pod_anti_affinity: tuple[PodAffinityTerm, ...] = ()
     terminating: bool = False
@@ -127,15 +129,9 @@ def pod_of(
         )
     elif membership is not _NO_MEMBERSHIP:
         gang = _key("", namespace, membership.reservation)
-    end, pending = _end_of(raw), None
-    traits: AssignedPod | Constraints = Constraints()
-    if assigned := assigned_pod_of(raw):
-        traits, requests = assigned, assigned.requests
-    else:
-        requests = interned(pod_requests(spec, raw.get("status")))
-        if not end:
-            pending = _pending(raw, names_muster)
-            traits = pending.constraints
+    end, node = _end_of(raw), sys.intern(spec.get("nodeName") or "")
+    requests, labels = interned(pod_requests(spec, raw.get("status"))), metadata.get("labels") or {}
+    pending = None if end or node else _pending(raw, names_muster)
     claims: DeviceClaims = ()
     if spec.get("resourceClaims") and names_muster:
         try:
@@ -156,10 +152,10 @@ def pod_of(
         namespace=sys.intern(namespace),
         name=metadata["name"],
         requests=requests,
-        node=sys.intern(spec.get("nodeName") or ""),
-        labels=traits.labels,
-        host_ports=traits.host_ports,
-        pod_anti_affinity=traits.pod_anti_affinity,
+        node=node,
+        labels=pending.constraints.labels if pending else interned_labels({} if end else labels),
+        host_ports=() if end else host_ports(spec),
+        pod_anti_affinity=() if end else anti_affinity_terms(spec, labels),
         terminating=bool(metadata.get("deletionTimestamp")),
         end=end,
         gang=gang,
@@ -168,7 +164,7 @@ def pod_of(
         rank=membership.rank,
         controller=sys.intern(controller.uid) if controller else "",
         pending=pending,
-        cards=assigned.cards if assigned else (),
+        cards=card_uses(raw) if node and not end else (),
         device_claims=claims,
         names_muster=names_muster,
     )
@@ -190,7 +186,7 @@ def _end_of(raw: Json) -> PodEnd:
 
 def _pending(raw: Json, names_muster: bool) -> UnboundPod:
     spec, constraints = raw["spec"], constraints_of(raw)
-    constraints = replace(constraints, labels=interned(constraints.labels))  # The bound pod keeps them.
+    constraints = replace(constraints, labels=interned(constraints.labels))
     gates, scheduled = gates_of(spec), condition_of(raw, "PodScheduled")
     annotations = raw["metadata"].get("annotations") or {}
     rejection = scheduled.get("message", "") if scheduled.get("reason") == "Unschedulable" else ""

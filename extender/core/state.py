@@ -76,6 +76,16 @@ class Member:
         rejected = self.pod.pending is not None and self.pod.pending.rejected_by == "Scheduler"
         return rejected and self.progress is not None and not self.progress.filtered_node
 
+    @property
+    def needs_nothing(self) -> bool:
+        """It has a usable slot, and is bound there or on its way through kube-scheduler."""
+        slot, pending = self.slot, self.pod.pending
+        if slot is None or slot.obstacle or not slot.reservation.open or self.pod.terminating:
+            return False
+        if pending is None:
+            return True
+        return not pending.rejection and (not pending.gated or bool(self.progress and self.progress.woken))
+
     def observe_rejection(self, before: PodInfo | None, now: float) -> None:
         """Takes note of the PodScheduled condition in a new version of the unbound pod."""
         pending, progress = self.pod.pending, self.progress or SchedulingProgress()

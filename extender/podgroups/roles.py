@@ -125,7 +125,9 @@ def _with_minimums(request: GangRequest, kinds: list[tuple[Role, list[PodInfo]]]
 
 def _constraints(pod: PodInfo, volumes: Volumes) -> Constraints:
     if pod.pending is None:
-        rules = Constraints(pod.labels, host_ports=pod.host_ports, pod_anti_affinity=pod.pod_anti_affinity)
+        rules = Constraints(
+            dict(pod.labels), host_ports=pod.host_ports, pod_anti_affinity=pod.pod_anti_affinity
+        )
         return replace(rules, device_claims=pod.device_claims)
     rules, claims = pod.pending.constraints, pod.pending.claims
     if not claims or isinstance(mounted := volumes(pod.namespace, claims), str):

@@ -163,11 +163,14 @@ def placer_request(body: bytes) -> PlacerRequest:
     return request
 
 
-def checked_pod(pod: Json) -> Json:
+def checked_pod(pod: Json, body: bytes) -> Json:
+    """`body` is the request that it came in."""
     try:
         msgspec.convert(pod, _PodHead)
     except msgspec.ValidationError as error:
         raise Malformed(f"Pod: {error}") from None
+    if body.count(b"{") + body.count(b"[") < MAX_NESTING:
+        return pod
     level: list[Any] = [pod]
     for _ in range(MAX_NESTING):
         inner = (each.values() if type(each) is dict else each for each in level)

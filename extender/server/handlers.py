@@ -26,7 +26,7 @@ async def filter_nodes(leader: Leader, body: bytes) -> object:
     args = extender_protocol.decode(body, extender_protocol.FilterArgs)
     offered = args.offered()
     with _reading_pod():
-        member = leader.informers.observe_from_call(extender_protocol.checked_pod(args.pod))
+        member = leader.informers.observe_from_call(extender_protocol.checked_pod(args.pod, body))
     if member is None:
         result = scheduling.reject_all(offered, GONE)
     elif member.pod.gang is None:
@@ -39,7 +39,7 @@ async def filter_nodes(leader: Leader, body: bytes) -> object:
 
 async def prioritize(leader: Leader, body: bytes) -> object:
     args = extender_protocol.decode(body, extender_protocol.FilterArgs)
-    offered, pod = args.offered(), extender_protocol.checked_pod(args.pod)
+    offered, pod = args.offered(), extender_protocol.checked_pod(args.pod, body)
     with _reading_pod():
         requests = pod_requests(pod["spec"])
     levels = topology_levels(leader.informers.topology.topologies)
@@ -66,7 +66,7 @@ async def bind(leader: Leader, body: bytes) -> object:
 async def preempt(leader: Leader, body: bytes) -> object:
     args = extender_protocol.decode(body, extender_protocol.PreemptArgs)
     with _reading_pod():
-        pod = pod_of(extender_protocol.checked_pod(args.pod), leader.settings.scheduler_names)
+        pod = pod_of(extender_protocol.checked_pod(args.pod, body), leader.settings.scheduler_names)
     proposed = args.node_name_to_meta_victims or args.node_name_to_victims or {}
     uids = {node: victims.uids() for node, victims in proposed.items()}
     allowed = {

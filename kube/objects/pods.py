@@ -43,7 +43,7 @@ def constraints_of(pod: Json) -> Constraints:
         tolerations=msgspec.convert(spec.get("tolerations") or (), tuple[Toleration, ...]),
         host_ports=host_ports(spec),
         pod_affinity=_affinity_terms(spec, "podAffinity", labels),
-        pod_anti_affinity=_affinity_terms(spec, "podAntiAffinity", labels),
+        pod_anti_affinity=anti_affinity_terms(spec, labels),
         spread=_spread(spec, "DoNotSchedule", labels),
         preferences=_preferences(spec, labels),
     )
@@ -62,7 +62,7 @@ def assigned_pod_of(pod: Json) -> AssignedPod | None:
         namespace=sys.intern(metadata["namespace"]),
         labels=interned(labels),
         host_ports=host_ports(spec),
-        pod_anti_affinity=_affinity_terms(spec, "podAntiAffinity", labels),
+        pod_anti_affinity=anti_affinity_terms(spec, labels),
         terminating="deletionTimestamp" in metadata,
         cards=card_uses(pod),
     )
@@ -85,9 +85,11 @@ def ended_at(status: Json) -> float | None:
 
 def condition_of(raw: Json, kind: str) -> Json:
     """A status condition of any object; empty if it has none of that type."""
-    return next(
-        (one for one in (raw.get("status") or {}).get("conditions") or () if one.get("type") == kind), {}
-    )
+    conditions: list[Json] = (raw.get("status") or {}).get("conditions") or []
+    for condition in conditions:
+        if condition.get("type") == kind:
+            return condition
+    return {}
 
 
 def gates_of(spec: Json) -> list[str]:
@@ -117,13 +119,12 @@ def ephemeral_claim_names(pod: Json) -> list[str]:
 
 
 def host_ports(spec: Json) -> tuple[HostPort, ...]:
-    lasting = [*filter(is_sidecar, spec.get("initContainers") or ()), *(spec.get("containers") or ())]
-    return tuple(
-        HostPort(number, port.get("protocol") or "TCP", port.get("hostIP") or "0.0.0.0")
-        for container in lasting
-        for port in container.get("ports") or ()
-        if (number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")))
-    )
+    found = []
+    for container in (*filter(is_sidecar, spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+        for port in container.get("ports") or ():
+            if number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")):
+                found.append(HostPort(number, port.get("protocol") or "TCP", port.get("hostIP") or "0.0.0.0"))
+    return tuple(found)
 
 
 def _spread(spec: Json, when_unsatisfiable: str, labels: Labels) -> tuple[Spread, ...]:
@@ -151,8 +152,14 @@ def _preferences(spec: Json, labels: Labels) -> Preferences | None:
     return Preferences(nodes, pods, spread) if nodes or pods or spread else None
 
 
+def anti_affinity_terms(spec: Json, labels: Labels) -> tuple[PodAffinityTerm, ...]:
+    return _affinity_terms(spec, "podAntiAffinity", labels)
+
+
 def _affinity_terms(spec: Json, kind: str, labels: Labels) -> tuple[PodAffinityTerm, ...]:
     terms = ((spec.get("affinity") or {}).get(kind) or {}).get(REQUIRED) or ()
+    if not terms:
+        return ()
     return tuple(msgspec.convert(_with_label_keys(term, labels), PodAffinityTerm) for term in terms)
 
 

@@ -16,7 +16,9 @@ def pod_requests(spec: Json, status: Json | None = None) -> Resources:
         for container in status.get(field) or ()
         if container.get("resources")
     }
-    infeasible = bool(statuses) and any(
+    if not statuses:
+        return _total(spec, container_requests, spec.get("overhead"))
+    infeasible = any(
         condition["type"] == "PodResizePending" and condition.get("reason") == "Infeasible"
         for condition in status.get("conditions") or ()
     )
@@ -71,7 +73,9 @@ def _total(spec: Json, of_container: Callable[[Json], Resources], overhead: Json
         for name, amount in (filled | amounts(pod_level.get("requests"))).items():
             if name in (CPU, MEMORY) or name.startswith("hugepages-"):
                 total[name] = amount
-    return {name: amount for name, amount in _sum(total, amounts(overhead)).items() if amount}
+    if overhead:
+        total = _sum(total, amounts(overhead))
+    return total if all(total.values()) else {name: amount for name, amount in total.items() if amount}
 
 
 def _containers(spec: Json, of_container: Callable[[Json], Resources]) -> Resources:
@@ -89,8 +93,12 @@ def _containers(spec: Json, of_container: Callable[[Json], Resources]) -> Resour
 
 
 def _sum(first: Resources, second: Resources) -> Resources:
+    if not first:
+        return second
     return first | {name: first.get(name, 0) + amount for name, amount in second.items()}
 
 
 def _larger(first: Resources, second: Resources) -> Resources:
+    if not second or first == second:
+        return first
     return first | {name: max(first.get(name, 0), amount) for name, amount in second.items()}

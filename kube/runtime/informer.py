@@ -98,8 +98,12 @@ class Informer(Generic[T]):
 
     def _update(self, raw: Json) -> str:
         key, uid_hash = key_of(raw), hash(raw["metadata"].get("uid"))
-        if key in self.items and self._uid_hash(key) != uid_hash:
-            self._set(key, None)
+        if key in self.items:
+            if self._uid_hash(key) != uid_hash:
+                self._set(key, None)
+            elif key not in self._uid_hashes:
+                # Indexes keep the first version's string as their key, so all versions share it.
+                raw["metadata"]["uid"] = getattr(self.items[key], "uid", "")
         try:
             record = self._parse(raw)
         except Exception as error:  # One broken object must not stop the others.

@@ -73,7 +73,7 @@ class Exclusivity(Record, frozen=True):
     among: str = ""
     """It keeps out the pods that have this label; if empty, those that request accelerators."""
 
-    def keeps_out(self, requests: Resources, labels: Labels) -> bool:
+    def keeps_out(self, requests: Resources, labels: Mapping[str, str]) -> bool:
         return self.among in labels if self.among else count_accelerators(requests) > 0
 
 
@@ -84,7 +84,7 @@ class AssignedPod(Record, frozen=True):
     node: str
     requests: Resources
     namespace: str = ""
-    labels: Labels = {}
+    labels: Mapping[str, str] = {}
     host_ports: tuple[HostPort, ...] = ()
     pod_anti_affinity: tuple[PodAffinityTerm, ...] = ()
     owner: str = ""

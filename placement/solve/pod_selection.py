@@ -1,18 +1,20 @@
 """Which pods an affinity term or a spread constraint selects, by kube-scheduler's rules."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from placement.cluster.nodes import Ints, NodeTable
 from placement.cluster.state import Cluster
-from placement.model.constraints import Constraints, Labels, LabelSelector, PodAffinityTerm, Spread
+from placement.model.constraints import Constraints, LabelSelector, PodAffinityTerm, Spread
 from placement.model.gang import AssignedPod, Gang
 
 _LABELS_COMPARED = 3
 
 
-def selects(cluster: Cluster, term: PodAffinityTerm, term_ns: str, namespace: str, labels: Labels) -> bool:
+def selects(
+    cluster: Cluster, term: PodAffinityTerm, term_ns: str, namespace: str, labels: Mapping[str, str]
+) -> bool:
     """Whether a term of a pod in the namespace `term_ns` selects a pod with this namespace and labels."""
     if term.label_selector is None or not term.label_selector.matches(labels):
         return False
@@ -32,7 +34,7 @@ def spread_roles(gang: Gang, spread: Spread) -> list[int]:
     return [i for i, role in enumerate(gang.roles) if _counts(spread, role.constraints.labels)]
 
 
-def _counts(spread: Spread, labels: Labels) -> bool:
+def _counts(spread: Spread, labels: Mapping[str, str]) -> bool:
     """Whether a pod of the same namespace adds to the skew. An empty selector counts nothing."""
     selector = spread.label_selector
     return selector is not None and selector != LabelSelector() and selector.matches(labels)

@@ -30,3 +30,22 @@ async def test_a_large_gangs_events_are_merged_and_the_last_is_not_lost():
     queue.enqueue(key("large"))
     await asyncio.wait_for(seen.wait(), 30)
     queue.stop()
+
+
+async def test_lazy_changes_share_the_next_reconcile_or_get_one_of_their_own():
+    reconciled, seen = [], asyncio.Event()
+
+    def reconcile(gang, now):
+        reconciled.append(gang.name)
+        if gang.name == "alone":
+            seen.set()
+        return NEVER
+
+    queue = GangQueue(reconcile, lambda gang: 8)
+    queue.start()
+    for name in ("shared", "alone") * 5:
+        queue.enqueue_lazily(key(name))
+    queue.enqueue(key("shared"))
+    await asyncio.wait_for(seen.wait(), 30)
+    assert reconciled == ["shared", "alone"]
+    queue.stop()

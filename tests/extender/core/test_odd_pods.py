@@ -1,6 +1,7 @@
 """A pod in a call is refused or harmless, whichever of its values has the wrong type."""
 
 import copy
+import json
 
 import pytest
 
@@ -43,7 +44,7 @@ def test_an_odd_value_anywhere_is_refused_or_leaves_the_gang_reconcilable(odd):
             parent = parent[step]
         parent[last] = odd
         try:
-            record = pod_of(extender_protocol.checked_pod(raw))
+            record = pod_of(extender_protocol.checked_pod(raw, json.dumps(raw).encode()))
         except (extender_protocol.Malformed, *extender_protocol.UNREADABLE):
             continue
         extender = ScriptedExtender(per_rack=1)
