@@ -42,6 +42,7 @@ from kube.runtime.discovery import Discovery
 from kube.runtime.events import EventRecorder
 from kube.runtime.informer import Informer
 from kube.runtime.lease import Leadership, LeadershipLost
+from kube.runtime.memory import collection_paused, trim_heap
 from kube.runtime.write_throttle import WriteThrottle
 
 log = logging.getLogger(__name__)
@@ -106,20 +107,21 @@ async def lead(process: ProcessContext) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_restart_when_kueue_changes(process.kueue))
-            # The caches fill in the order in which the engine needs them.
-            watches.start(tasks)
-            tasks.create_task(jobs.related.devices.run())
-            await _sync(tasks, *config.informers.values(), *jobs.informers)
-            await jobs.related.devices.synced.wait()
-            config.apply()
-            await _sync(tasks, workloads.informer, nodes.informer, watches.pods)
-            await _sync(tasks, watch_reservations(client, loop, capacity))
-            await watches.wait_for_jobs()
-            jobs.start()
-            tasks.create_task(checks.run())
-            await checks.synced()
-            config.apply()
-            loop.submit(engine.mark_synced)
+            with collection_paused():
+                # The caches fill in the order in which the engine needs them.
+                watches.start(tasks)
+                tasks.create_task(jobs.related.devices.run())
+                await _sync(tasks, *config.informers.values(), *jobs.informers)
+                await jobs.related.devices.synced.wait()
+                config.apply()
+                await _sync(tasks, workloads.informer, nodes.informer, watches.pods)
+                await _sync(tasks, watch_reservations(client, loop, capacity))
+                await watches.wait_for_jobs()
+                jobs.start()
+                tasks.create_task(checks.run())
+                await checks.synced()
+                config.apply()
+                loop.submit(engine.mark_synced)
 
             queues = workloads.queue, jobs.queue, budgets.queue, queue_status.statuses, queue_status.objects
             for controller in (loop, capacity, *queues, config, adoption, explainer, jobs.real_pods):
@@ -130,6 +132,7 @@ async def lead(process: ProcessContext) -> None:
             tasks.create_task(audit.run())
             tasks.create_task(workloads.finalizers.run())
             tasks.create_task(exchange_nominations(loop))
+            tasks.create_task(trim_heap())
             # Until now they would count too few.
             metrics.REGISTRY.register(queue_gauges := QueueGauges(engine))
             gauges.callback(metrics.REGISTRY.unregister, queue_gauges)

@@ -77,7 +77,12 @@ async def connect_and_run(options: SidecarOptions, settings: AdmissionSettings) 
                 throttle=throttle,
                 discovery=Discovery(client),
                 leadership=Leadership(
-                    client, options.namespace, LEASE, options.identity, duration=settings.lease_seconds
+                    client,
+                    options.namespace,
+                    LEASE,
+                    options.identity,
+                    duration=settings.lease_seconds,
+                    has_standby=bool(options.tls_dir),
                 ),
                 extender=extender,
                 audit=audit,

@@ -22,6 +22,7 @@ from extender.settings import ExtenderSettings
 from kube.runtime.client import Client
 from kube.runtime.events import EventRecorder
 from kube.runtime.lease import Leadership
+from kube.runtime.memory import trim_heap
 from kube.runtime.write_throttle import WriteThrottle
 
 T = TypeVar("T")
@@ -82,6 +83,7 @@ class Leader:
                 self.spawn(self.informers.topology.publish())
                 for informer in self.informers.for_metrics:
                     self.spawn(informer.run())
+                self.spawn(trim_heap())
                 self._queue.start()
                 ready()
                 seconds = time.monotonic() - began

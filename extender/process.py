@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import ipaddress
 import signal
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from extender.settings import ExtenderSettings
 from kube.runtime.address import Address, is_loopback
 from kube.runtime.client import Client, connect
 from kube.runtime.lease import Leadership
+from kube.runtime.memory import collection_paused
 from kube.runtime.mutual_tls import MutualTls
 
 LEASE = "muster-extender"
@@ -52,7 +52,13 @@ async def serve(options: ExtenderOptions) -> None:
         await stack.enter_async_context(session)
         duration = options.settings.lease_seconds
         leadership = Leadership(
-            client, options.namespace, LEASE, options.identity, address=address, duration=duration
+            client,
+            options.namespace,
+            LEASE,
+            options.identity,
+            address=address,
+            duration=duration,
+            has_standby=bool(tls),
         )
         server = ExtenderServer(leadership, session, tls)
         await _listen(stack, server.application(with_verbs=True), options.listen, tls)
@@ -100,15 +106,14 @@ async def _listen(
 async def _lead(client: Client, server: ExtenderServer, settings: ExtenderSettings) -> None:
     leader = Leader(client, server.leadership, settings)
 
-    def ready() -> None:
-        server.leader = leader
-        gc.enable()
+    with contextlib.ExitStack() as listing:
 
-    # Listing makes a million short-lived objects and no cycles, so collecting would only slow the start.
-    gc.collect()
-    gc.disable()
-    try:
-        await leader.run(ready)
-    finally:
-        server.leader = None
-        gc.enable()
+        def ready() -> None:
+            server.leader = leader
+            listing.close()
+
+        listing.enter_context(collection_paused())
+        try:
+            await leader.run(ready)
+        finally:
+            server.leader = None

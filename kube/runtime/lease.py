@@ -46,6 +46,7 @@ class Leadership:
         *,
         address: str = "",
         duration: int = 7,
+        has_standby: bool = True,
     ) -> None:
         self.identity = identity
         self.epoch = 0
@@ -54,6 +55,7 @@ class Leadership:
         """The last time at which the leader before this one is known to have run, by its own clock."""
         self._client = client
         self._namespace, self._name, self._address, self._duration = namespace, name, address, duration
+        self._has_standby = has_standby
         self._path = LEASES.path(namespace, name)
         self._highest_seen = 0
         """Keeps epochs rising when somebody deletes the Lease."""
@@ -200,12 +202,12 @@ class Leadership:
             if error.status != 404:
                 raise
             lease = None
-        if lease and _holder(lease) == self.identity:
+        if lease and _holder(lease) == self.identity and self._has_standby:
             # This replica crashed or gave up, and may do so again, so a standby gets the first chance.
             await self._call("PUT", lease | {"spec": lease["spec"] | {"holderIdentity": ""}})
             await asyncio.sleep(_HEAD_START_SECONDS)
             return False
-        if lease and _holder(lease):
+        if lease and _holder(lease) not in ("", self.identity):
             if lease["spec"] != (self._latest or {}).get("spec"):
                 return False  # The watch lags: the holder has renewed since.
             # Whatever delayed this read delays the holder's renewals too.
