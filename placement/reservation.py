@@ -52,6 +52,9 @@ class Lifecycle(NamedTuple):
         return min(self.expires_at, self.persist_by)
 
 
+_COMMITTED = Lifecycle("Committed", committed=True)
+
+
 @dataclass(slots=True, eq=False)
 class ReservedGang:
     """The nodes that are kept for one attempt of a gang."""
@@ -84,7 +87,7 @@ class ReservedGang:
         if phase == "Releasing":
             new = old._replace(phase=phase)
         elif phase == "Committed":
-            new = Lifecycle(phase, committed=True)
+            new = _COMMITTED
         else:
             failed = phase == "Failed"
             new = Lifecycle(phase, old.committed, failed, reason, message, old.awaits_victims, old.expires_at)

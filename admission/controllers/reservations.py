@@ -1,5 +1,6 @@
 """Reports the extender's Reservations to the engine, and keeps only a fingerprint of each."""
 
+import sys
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ from admission.controllers.capacity import CapacityNotifier
 from admission.controllers.engine_loop import EngineLoop
 from kube.api.meta import decode
 from kube.api.reservation import Reservation
+from kube.interning import interned_gang
 from kube.resources import Json
 from kube.runtime.client import Client
 from kube.runtime.informer import Informer
@@ -25,9 +27,11 @@ def watch_reservations(
 ) -> Informer[_Fingerprint]:
     def parse(raw: Json) -> _Fingerprint:
         spec = raw["spec"]
-        uid = spec["gangUID"] if spec["gangKind"] == "Workload" else None
+        uid = sys.intern(spec["gangUID"]) if spec["gangKind"] == "Workload" else None
         if uid:
-            loop.submit(loop.engine.observe_reservation, uid, spec["attempt"], decode(raw, Reservation))
+            reservation = decode(raw, Reservation)
+            reservation.spec.gang = interned_gang(reservation.spec.gang)  # A new leader holds all at once.
+            loop.submit(loop.engine.observe_reservation, uid, spec["attempt"], reservation)
         return _Fingerprint(uid, spec["attempt"], hash(msgspec.json.encode(spec["plan"]["nodes"])))
 
     def changed(key: str, old: _Fingerprint | None, new: _Fingerprint | None) -> None:

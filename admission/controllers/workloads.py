@@ -11,8 +11,8 @@ from admission.controllers.workqueue import WorkQueue
 from admission.policy.effects import StatusUpdate, UpdateStatus
 from kube import keys
 from kube.api.meta import ObjectMeta, ObjectReference, Time, decode, encode, is_true
-from kube.api.workload import FINISHED, REQUEUED, Workload, WorkloadSpec, WorkloadStatus
-from kube.interning import intern_metadata, intern_spec, intern_status
+from kube.api.workload import FINISHED, REQUEUED, Admission, Workload, WorkloadSpec, WorkloadStatus
+from kube.interning import intern_metadata, interned, interned_spec
 from kube.resources import Json
 from kube.runtime.client import ApiError, Client
 from kube.runtime.informer import Informer
@@ -122,16 +122,14 @@ class WorkloadController:
     def _cache(self, workload: Workload) -> None:
         """The engine has the whole status, so little of it is kept twice."""
         known, status = self.by_uid.get(workload.metadata.uid), workload.status
-        if known and known.spec == workload.spec:
-            workload.spec = known.spec
-        else:
-            intern_spec(workload.spec)
+        workload.spec = known.spec if known and known.spec == workload.spec else interned_spec(workload.spec)
         intern_metadata(workload.metadata)
-        intern_status(status)
         conditions = [condition for condition in status.conditions if condition.type in (FINISHED, REQUEUED)]
-        slim = replace(
-            _EMPTY_STATUS, conditions=conditions, attempt=status.attempt, admission=status.admission
+        given = status.admission and Admission(
+            status.admission.cluster_queue, status.admission.pod_set_assignments
         )
+        slim = replace(_EMPTY_STATUS, conditions=conditions, attempt=status.attempt, admission=given)
+        slim = _EMPTY_STATUS if slim == _EMPTY_STATUS else interned(slim)
         self.by_uid[workload.metadata.uid] = Workload(workload.metadata, workload.spec, slim)
 
     def _informer_changed(self, key: str, uid: str | None, new_uid: str | None) -> None:
@@ -190,6 +188,8 @@ class WorkloadController:
         written = decode(raw, Workload)
         if metadata.uid in self.by_uid and self._is_newer(raw):
             self._cache(written)
+        elif (known := self.by_uid.get(metadata.uid)) and known.metadata == written.metadata:
+            written.metadata, written.spec = known.metadata, known.spec  # The watch came first.
         if (update.status.admission or update.status.nomination) and not update.done:
             await self._loop.leadership.confirm()
         return written

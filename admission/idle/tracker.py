@@ -48,7 +48,7 @@ def watched_job(info: WorkloadInfo, pods: Iterable[JobPod], policy: IdleReclaim)
         for pod in own
         if not pod.ended
     )
-    changed_at = max([ready_since, *(pod.ended_at or pod.started_at or math.inf for pod in own)])
+    changed_at = max([ready_since, *(pod.stop.ended_at or pod.started_at or math.inf for pod in own)])
     return WatchedJob(info.uid, info.status.attempt, running, changed_at, policy) if running else None
 
 

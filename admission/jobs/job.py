@@ -1,7 +1,8 @@
 """The one parsed record of a queued job, whether a suspend field or a scheduling gate holds its pods back."""
 
 import hashlib
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Mapping
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -14,6 +15,7 @@ from admission.policy.effects import DesiredJob
 from admission.policy.reasons import FinishCause, FinishReason, PendingCause
 from kube import keys
 from kube.api.meta import ObjectReference, OwnerReference
+from kube.interning import NOTHING
 from kube.resources import Json
 
 DELETED = FinishCause("OwnerNotFound", "the job was deleted")
@@ -37,15 +39,15 @@ class GenericJob(Struct, frozen=True, kw_only=True):
     """Changes whenever the result of `describe` does."""
     needed: dict[str, int]
     """By role, the pods that it still has work for."""
-    stages: dict[str, int] = {}
+    stages: Mapping[str, int] = NOTHING
     """The roles whose pods are created only after others, with their stages."""
     kept_roles: frozenset[str] = frozenset()
     """The roles whose finished pods do not give back their slots."""
-    min_counts: dict[str, int] = {}
+    min_counts: Mapping[str, int] = NOTHING
     """The roles whose count Muster may lower, with their minimums."""
     elastic: bool = False
     """Its Workload follows `needed` while it runs."""
-    size: dict[str, int] = {}
+    size: Mapping[str, int] = NOTHING
     """For the roles in `min_counts` of a running elastic job, the pods that it is told to run now."""
     spare_nodes: int | UnsetType | None = UNSET
     """Its Workload follows this while it runs, unless it is UNSET."""
@@ -66,7 +68,7 @@ class GenericJob(Struct, frozen=True, kw_only=True):
     predecessor: tuple[str, str] | None = None
     """These four are as in `ObservedJob`."""
     starts_inactive: bool = False
-    workload_annotations: dict[str, str] = {}
+    workload_annotations: Mapping[str, str] = NOTHING
     """Like `starts_inactive`, they apply when its Workload is created."""
     acknowledged: str = ""
     last_checkpoint: float | None = None
@@ -77,7 +79,11 @@ class GenericJob(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         """The `namespace/name` of its Workload."""
-        return f"{self.subject.namespace}/{self.workload_name}"
+        return sys.intern(f"{self.subject.namespace}/{self.workload_name}")
+
+    @property
+    def uid(self) -> str:
+        return self.subject.uid
 
     def describe(self) -> tuple[Json, list[JobRole]]:
         """The object with the user's labels and annotations, and its roles, as the user wrote them."""
@@ -93,7 +99,8 @@ class GenericJob(Struct, frozen=True, kw_only=True):
 
 
 def subject_of(kind: KindDescription, job: Json) -> ObjectReference:
-    identity = (job["metadata"][field] for field in ("namespace", "name", "uid"))
+    metadata = job["metadata"]
+    identity = map(sys.intern, (metadata["namespace"], metadata["name"], metadata["uid"]))
     return ObjectReference(kind.api_version, kind.kind, *identity)
 
 
@@ -104,7 +111,7 @@ def owner_reference(subject: ObjectReference) -> OwnerReference:
 def workload_name(kind: str, name: str, uid: str) -> str:
     digest = hashlib.sha256(uid.encode()).hexdigest()[:8]
     stem = f"{kind.lower()}-{name}"[: _NAME_LENGTH - len(digest) - 1]
-    return f"{stem.rstrip('.-')}-{digest}"
+    return sys.intern(f"{stem.rstrip('.-')}-{digest}")
 
 
 def workload_name_of(kind: KindDescription, job: Json) -> str:

@@ -42,7 +42,10 @@ class MemberReconciler:
             if workload.plan and workload.workload.spec.elastic:
                 unwanted += surplus(running, desired.counts, workload.plan)
             notice = None if desired.notice_deadline is None else Time(desired.notice_deadline).text()
-            unaware, change = [pod for pod in running if pod.notice != (notice or "")], {keys.NOTICE: notice}
+            unaware, change = (
+                [pod for pod in running if pod.stop.notice != (notice or "")],
+                {keys.NOTICE: notice},
+            )
             await in_batches([partial(self._patch, info, pod, {"annotations": change}) for pod in unaware])
         given_up = workload.status.stranded_pods if workload and workload.gives_up_pods else {}
         for pod in alive:
@@ -94,7 +97,7 @@ def slow_to_stop(pods: list[JobPod], *, whole_gang: bool) -> list[JobPod]:
     return [
         pod
         for pod in pods
-        if ((pod.grace_seconds or 0) > SHORT_GRACE_SECONDS if pod.terminating else whole_gang)
+        if ((pod.stop.grace_seconds or 0) > SHORT_GRACE_SECONDS if pod.terminating else whole_gang)
     ]
 
 

@@ -62,14 +62,16 @@ class AttemptHistory(Struct):
         if not self.includes(pod):
             return
         self.bound |= bool(pod.node)
-        if pod.drain and (not self.drain or (pod.drain.expires_at or 0) >= (self.drain.expires_at or 0)):
-            self.drain = pod.drain
-        if pod.evicted_by:
-            self.evicted_pods[pod.uid] = pod.node, pod.evicted_by
-        if pod.disrupted and pod.node:
+        if pod.stop.drain and (
+            not self.drain or (pod.stop.drain.expires_at or 0) >= (self.drain.expires_at or 0)
+        ):
+            self.drain = pod.stop.drain
+        if pod.stop.evicted_by:
+            self.evicted_pods[pod.uid] = pod.node, pod.stop.evicted_by
+        if pod.stop.disrupted and pod.node:
             self.disrupted_nodes[pod.node] = None
-        if pod.last_checkpoint:
-            self.last_checkpoint = max(self.last_checkpoint or 0, pod.last_checkpoint)
+        if pod.stop.last_checkpoint:
+            self.last_checkpoint = max(self.last_checkpoint or 0, pod.stop.last_checkpoint)
         if pod.terminating and not pod.ended:
             self.deleted_alive[pod.uid] = None
         elif pod.phase == "Failed" and pod.node and pod.uid not in self.deleted_alive:
@@ -87,7 +89,7 @@ def _waiting_beyond(counts: dict[str, int], pods: list[JobPod], job: GenericJob)
     return (Counter(pod.role for pod in own) - Counter(counts)) & Counter(p.role for p in own if not p.node)
 
 
-def _in_begun_stages(counts: dict[str, int], stages: dict[str, int], pods: list[JobPod]) -> dict[str, int]:
+def _in_begun_stages(counts: dict[str, int], stages: Mapping[str, int], pods: list[JobPod]) -> dict[str, int]:
     """A stage has begun if it has a pod, or if no earlier one has work left."""
     first = min((stages.get(role, 0) for role, count in counts.items() if count), default=0)
     begun = {first, *(stages.get(pod.role, 0) for pod in pods)}
@@ -149,7 +151,7 @@ def observe_job(
     reported_by_job = job.active_pods if job and not (job.finished or removed or counted) else 0
 
     deadline = desired.notice_deadline if desired else None
-    acknowledgements = {pod.acknowledged for pod in current} | {job.acknowledged if job else ""}
+    acknowledgements = {pod.stop.acknowledged for pod in current} | {job.acknowledged if job else ""}
     checkpoints = history.last_checkpoint, job.last_checkpoint if job else None
     unreachable = {name for name in node_names - removed if is_unreachable(nodes[name])}
     judged = (pod for pod in current if pod.node and pod.node not in widespread_faults)
@@ -157,7 +159,7 @@ def observe_job(
         running_attempt=running_attempt,
         pods=present.total() or reported_by_job,
         pods_by_role=dict(present),
-        size=job.size if job else {},
+        size=dict(job.size) if job else {},
         bound=history.bound,
         ready=history.bound and all_ready,
         reclaimable={role: count for role, count in spare.items() if count > 0},
@@ -166,11 +168,11 @@ def observe_job(
         unreachable_nodes=tuple(sorted(unreachable)),
         shut_down_nodes=tuple(sorted(name for name in unreachable if is_shut_down(nodes[name]))),
         terminating_pods={
-            pod.name: TerminatingPod(pod.node, pod.role, pod.grace_ends_at)
+            pod.name: TerminatingPod(pod.node, pod.role, pod.stop.grace_ends_at)
             for pod in counted
             if pod.terminating and pod.node
         },
-        fenced=all(pod.fenced for pod in alive),
+        fenced=all(pod.stop.fenced for pod in alive),
         removed_nodes=tuple(sorted(stranded)),
         faulty_nodes={
             pod.node: fault

@@ -22,6 +22,30 @@ from placement.model.gang import is_accelerator
 
 MEMBER_ANNOTATIONS = (keys.RESERVATION, keys.ATTEMPT, keys.POD_SET, keys.RANK)
 """Only Muster may set these."""
+_STOP_ANNOTATIONS = frozenset(
+    {keys.NOTICE, keys.NOTICE_ACKNOWLEDGED, keys.LAST_CHECKPOINT, keys.DRAIN_REQUESTED, keys.FENCED}
+)
+
+
+class PodStop(Struct, frozen=True, gc=False):
+    """What a pod shows of its end, or of getting ready for one. Most pods have none of it, and share one."""
+
+    grace_seconds: int | None = None
+    grace_ends_at: float = 0.0
+    """These two are set once it is being deleted."""
+    notice: str = ""
+    acknowledged: str = ""
+    last_checkpoint: float | None = None
+    drain: DrainRequest | None = None
+    evicted_by: str = ""
+    fenced: bool = False
+    disrupted: bool = False
+    """Kubernetes has stopped it: by an eviction, a preemption, a taint or its kubelet."""
+    ended_at: float | None = None
+    """When its last container stopped, once the pod has ended."""
+
+
+_NO_STOP = PodStop()
 
 
 class JobPod(Struct, frozen=True, gc=False):
@@ -37,23 +61,10 @@ class JobPod(Struct, frozen=True, gc=False):
     ready: bool
     terminating: bool
     labels: Labels
-    grace_seconds: int | None = None
-    """Set once it is being deleted."""
-    notice: str = ""
-    acknowledged: str = ""
-    last_checkpoint: float | None = None
-    drain: DrainRequest | None = None
-    evicted_by: str = ""
+    stop: PodStop = _NO_STOP
     started_at: float | None = None
-    ended_at: float | None = None
-    """When its last container stopped, once the pod has ended."""
     unbound_spec: bytes = b""
     """What decides its node, while it is admitted and waits for one."""
-    fenced: bool = False
-    grace_ends_at: float = 0.0
-    """Set once it is being deleted."""
-    disrupted: bool = False
-    """Kubernetes has stopped it: by an eviction, a preemption, a taint or its kubelet."""
     termination_seconds: int = 0
     """The grace period that it asks for."""
     cards: tuple[str, ...] = ()
@@ -77,9 +88,11 @@ def job_pod_of(raw: Json) -> JobPod | None:
 
 
 def read_pod(record: type[P], raw: Json, labels: Labels, **more: Any) -> P:
-    metadata, annotations, member = raw["metadata"], annotations_of(raw), membership_of(raw) or Membership()
-    drain = drain_request_of(raw) if keys.DRAIN_REQUESTED in annotations else None
-    waits = member.reservation and not (raw["spec"].get("nodeName") or "deletionTimestamp" in metadata)
+    metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+    member, node = membership_of(raw) or Membership(), sys.intern(spec.get("nodeName") or "")
+    terminating, ended = "deletionTimestamp" in metadata, has_ended(raw)
+    waits = member.reservation and not (node or terminating or ended)
+    stops = terminating or ended or not _STOP_ANNOTATIONS.isdisjoint(metadata.get("annotations") or ())
     return record(
         workload=member.workload and sys.intern(f"{metadata['namespace']}/{member.workload}"),
         uid=metadata["uid"],
@@ -87,37 +100,45 @@ def read_pod(record: type[P], raw: Json, labels: Labels, **more: Any) -> P:
         role=member.role,
         reservation=member.workload and member.reservation,
         rank=member.rank,
-        node=sys.intern(raw["spec"].get("nodeName") or ""),
-        phase=sys.intern((raw.get("status") or {}).get("phase") or "Pending"),
+        node=node,
+        phase=sys.intern(status.get("phase") or "Pending"),
         ready=condition_of(raw, "Ready").get("status") == "True",
-        terminating="deletionTimestamp" in metadata,
-        grace_seconds=metadata.get("deletionGracePeriodSeconds"),
-        grace_ends_at=Time.parse(deleted) if (deleted := metadata.get("deletionTimestamp")) else 0.0,
-        disrupted=bool(deleted or has_ended(raw))
-        and condition_of(raw, "DisruptionTarget").get("status") == "True",
-        termination_seconds=raw["spec"].get("terminationGracePeriodSeconds") or 0,
+        terminating=terminating,
         labels=interned(labels),
+        stop=_stop_of(raw) if stops else _NO_STOP,
+        started_at=Time.parse(start) if (start := status.get("startTime")) else None,
+        unbound_spec=unbound_spec(spec) if waits else b"",
+        termination_seconds=spec.get("terminationGracePeriodSeconds") or 0,
+        cards=tuple({use.card: None for use in uses}) if (uses := card_uses(raw)) else (),
+        uses_gpus=_uses_gpus(spec),
+        **more,
+    )
+
+
+def _stop_of(raw: Json) -> PodStop:
+    metadata, annotations, drain = raw["metadata"], annotations_of(raw), drain_request_of(raw)
+    deleted, ended = metadata.get("deletionTimestamp"), has_ended(raw)
+    return PodStop(
+        grace_seconds=metadata.get("deletionGracePeriodSeconds"),
+        grace_ends_at=Time.parse(deleted) if deleted else 0.0,
         notice=annotations.get(keys.NOTICE, ""),
         acknowledged=annotations.get(keys.NOTICE_ACKNOWLEDGED, ""),
         last_checkpoint=last_checkpoint_of(annotations),
         drain=drain if drain and drain.whole else None,
-        fenced=annotations.get(keys.FENCED) == "true",
         evicted_by=drain.actor if drain and _was_evicted(raw) else "",
-        started_at=Time.parse(start) if (start := value_at(raw, ("status", "startTime"))) else None,
-        ended_at=ended_at(raw["status"]) if has_ended(raw) else None,
-        unbound_spec=unbound_spec(raw["spec"]) if waits and not has_ended(raw) else b"",
-        cards=tuple({use.card: None for use in card_uses(raw)}),
-        uses_gpus=_uses_gpus(raw["spec"]),
-        **more,
+        fenced=annotations.get(keys.FENCED) == "true",
+        disrupted=bool(deleted or ended) and condition_of(raw, "DisruptionTarget").get("status") == "True",
+        ended_at=ended_at(raw["status"]) if ended else None,
     )
 
 
 def _uses_gpus(spec: Json) -> bool:
     """Any device claim may be for one, and so may any setting of a shared card."""
-    containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
-    limits = (value_at(each, ("resources", "limits")) or {} for each in containers)
-    names = (name for each in limits for name, amount in each.items() if amount not in (0, "0"))
-    return bool(spec.get("resourceClaims")) or any(is_accelerator(n) or n in CARD_SETTINGS for n in names)
+    for container in (*(spec.get("containers") or ()), *(spec.get("initContainers") or ())):
+        for name, amount in ((container.get("resources") or {}).get("limits") or {}).items():
+            if amount not in (0, "0") and (is_accelerator(name) or name in CARD_SETTINGS):
+                return True
+    return bool(spec.get("resourceClaims"))
 
 
 def drain_request_of(pod: Json) -> DrainRequest | None:

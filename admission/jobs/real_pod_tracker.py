@@ -26,6 +26,7 @@ from admission.policy.effects import DesiredJob
 from admission.policy.reasons import PendingCause
 from kube import quantity
 from kube.api.workload import PodSet, PodSetUpdate, Workload
+from kube.interning import interned
 from kube.objects.devices.catalog import ClaimNotModelled
 from kube.objects.pods import claim_names, claim_volumes
 from kube.objects.requests import pod_requests
@@ -84,6 +85,7 @@ class RealPodTracker:
             if not last.observed:
                 last = self.predictor.lookup(last, info.key, info.namespace, role)
             info.real_pods[role.name] = last
+        info.real_pods = interned(info.real_pods)
         return info.real_pods
 
     def unusable_slot(
@@ -161,7 +163,7 @@ class RealPodTracker:
     def _keep(self, info: JobInfo, role: str, observed: RealPod) -> None:
         if not info.real_pods[role].observed:
             self.predictor.expire(info.namespace)  # Like jobs may rest on the same wrong prediction.
-        info.real_pods[role] = observed
+        info.real_pods = info.real_pods | {role: observed}
         info.desired_workload = info.role_usage = None
 
     def _awaits(self, key: str, digest: str) -> bool:

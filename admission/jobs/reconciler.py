@@ -5,6 +5,7 @@ creates or updates the Workload, and resumes or suspends the job as the engine d
 """
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 
@@ -183,6 +184,7 @@ class JobReconciler:
 
     def _info(self, key: str) -> JobInfo:
         if (info := self._by_key.get(key)) is None:
+            key = sys.intern(key)
             info = self._by_key[key] = JobInfo(key)
             self._by_namespace.setdefault(info.namespace, set()).add(key)
         return info
@@ -353,7 +355,10 @@ class JobReconciler:
             name=job.workload_name,
             namespace=subject.namespace,
             labels={keys.JOB_UID: subject.uid},
-            annotations=desired.annotations | desired.attribution | carried_over | job.workload_annotations,
+            annotations=desired.annotations
+            | desired.attribution
+            | carried_over
+            | dict(job.workload_annotations),
             owner_references=[owner_reference(subject)] if job.owns_workload else [],
             finalizers=[keys.IN_USE_FINALIZER],
         )

@@ -58,7 +58,7 @@ def running_counts(
     missing = {role: max(0, count - live[role]) for role, count in job.needed.items()}
     more = quotas.creatable(info, dict.fromkeys(missing, 0), missing)
     # A role that Muster does not resize has no minimum to fall to, so it keeps the count that it has.
-    minimums = counts_of(spec) | job.min_counts
+    minimums = counts_of(spec) | dict(job.min_counts)
     least = {role: min(count, minimums.get(role, 0)) for role, count in job.needed.items()}
     counts = {role: min(count, live[role] + more[role]) for role, count in job.needed.items()}
     return _in_whole_slices(spec, counts, least, job.needed)

@@ -3,6 +3,7 @@
 Resuming edits the pod templates. An annotation on the job records how to undo each edit exactly.
 """
 
+import sys
 import zlib
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ from admission.jobs.writes import patch_job, patch_job_status
 from admission.policy.effects import DesiredJob
 from admission.policy.reasons import FinishCause
 from kube import keys
-from kube.interning import interned
+from kube.interning import NOTHING, interned
 from kube.resources import Json
 from kube.runtime.client import Client
 
@@ -64,6 +65,9 @@ class ResumeRecord(Struct, frozen=True, omit_defaults=True):
     """It was Muster that suspended the job again, not its owner."""
     started_with: list[_Edit] = []
     """The replicas of its autoscaled roles. No autoscaler would lower them while it is suspended."""
+
+
+_decode_record = msgspec.json.Decoder(ResumeRecord).decode
 
 
 class JobSource(NamedTuple):
@@ -135,7 +139,7 @@ def parse_job(source: JobSource, raw: Json) -> SuspendableJob | None:
     kind, record = source.kind, resume_record_of(raw)
     if record is None and why_not_queued(source.kueue, raw):
         return None
-    roles = read_roles(kind, restored(raw))
+    roles = read_roles(kind, _undone(raw, record))
     if record is None and not awaits_admission(roles):
         return None
     metadata, annotations, retries = raw["metadata"], annotations_of(raw), kind.retries
@@ -158,15 +162,15 @@ def parse_job(source: JobSource, raw: Json) -> SuspendableJob | None:
         revision=int(metadata["resourceVersion"]),
         fingerprint=hash(msgspec.json.encode(described)),
         needed=interned(needed),
-        stages={role.name: role.stage for role in roles if role.stage},
+        stages={role.name: role.stage for role in roles if role.stage} or NOTHING,
         kept_roles=interned(_kept_roles(kind, raw, roles)),
-        min_counts=min_counts,
+        min_counts=min_counts or NOTHING,
         elastic=options.is_elastic(roles),
-        size={role.name: role.needed for role in told if role.name in min_counts},
+        size={role.name: role.needed for role in told if role.name in min_counts} or NOTHING,
         spare_nodes=options.spare_nodes,
         orphaning=orphaning,
         attempt=record.attempt if record else None,
-        reservation=record.reservation if record else "",
+        reservation=sys.intern(record.reservation) if record else "",
         paused_by_owner=bool(record and not record.stopping and (is_stopped or _asks_to_pause(raw, record))),
         resume_requested=keys.RESUME_REQUESTED in annotations,
         finished=outcome_of(kind, raw) or (DELETED if deleted and not orphaning else None),
@@ -210,7 +214,7 @@ def awaits_admission(roles: list[JobRole]) -> bool:
 def resume_record_of(job: Json) -> ResumeRecord | None:
     text = annotations_of(job).get(keys.RELEASE)
     try:
-        return None if text is None else msgspec.json.decode(text, type=ResumeRecord)
+        return None if text is None else _decode_record(text)
     except msgspec.DecodeError:
         raise InvalidJob(f"the annotation {keys.RELEASE} is Muster's own; remove it") from None
 
@@ -232,7 +236,11 @@ def with_resume_request(kind: KindDescription, job: Json) -> Json:
 
 def restored(job: Json) -> Json:
     """The job as its owner wrote it, except for its suspend field."""
-    if (record := resume_record_of(job)) is None:
+    return _undone(job, resume_record_of(job))
+
+
+def _undone(job: Json, record: ResumeRecord | None) -> Json:
+    if record is None:
         return job
     job = clone(job)
     try:

@@ -125,7 +125,9 @@ class LivePlacer(ReservationService[ReservationInfo]):
                 interned_plan(new.plan),
                 interned(new.stickiness),
             )
-            response = new.response and replace(new.response, plan=plan)
+            response = (
+                replace(new.response, plan=plan) if new.response and new.response != Placed(plan) else None
+            )
             info = ReservationInfo(new.ref, gang, plan, stickiness, new.lifecycle, response)
             self.ledger.add_reservation(info)
             added.append(info)

@@ -5,6 +5,7 @@ Every write is conditional, and none counts until the Lease has been read after 
 
 import asyncio
 import logging
+import sys
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -55,8 +56,8 @@ class ReservationController:
     ledger: Ledger
     spawn: Spawn
     _records: dict[str, _Stored] = field(default_factory=dict)
-    _listed: dict[str, Reservation] | None = field(default_factory=dict)
-    """Whole objects, kept only until the ledger is rebuilt from them."""
+    _listed: dict[str, ReservationInfo] | None = field(default_factory=dict)
+    """By the object's key. None once the ledger is rebuilt from them."""
     _removals: set[asyncio.Task[None]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -65,17 +66,15 @@ class ReservationController:
     async def restore(self) -> None:
         """Rebuilds the reservations. Rewriting the uncommitted ones makes a former leader's commit fail."""
         assert self._listed is not None
-        found = [stored for stored in self._listed.values() if stored.key in self.informer.items]
+        found = [(key, self._listed[key], seen) for key, seen in self.informer.items.items()]
         self._listed = None
-        for stored in sorted(found, key=lambda each: (-each.spec.epoch, -each.spec.attempt)):
-            reservation, metadata = ReservationInfo.from_object(stored), stored.metadata
-            misnamed = reservation.ref.reservation_name != metadata.name
-            if misnamed or self.ledger.reservation_of(reservation.key):
-                self.spawn(self._delete_stale(stored.key, metadata.uid))
+        for key, reservation, seen in sorted(found, key=lambda each: (-each[2].epoch, -each[1].ref.attempt)):
+            if _key(reservation) != key or self.ledger.reservation_of(reservation.key):
+                self.spawn(self._delete_stale(key, seen.uid))
                 continue
-            self._records[stored.key] = _Stored(reservation, metadata.uid, metadata.resource_version)
+            self._records[key] = _Stored(reservation, seen.uid, seen.version)
             self.ledger.add_reservation(reservation)
-            if not reservation.committed or stored.spec.epoch > self.leadership.epoch:
+            if not reservation.committed or seen.epoch > self.leadership.epoch:
                 reservation.revise(before_binding=True)
         self.ledger.finish_loading()
         reservations = [record.reservation for record in self._records.values()]
@@ -156,7 +155,10 @@ class ReservationController:
             if error.status == 409:
                 await self._catch_up(record)
             raise
-        record.uid, record.version = stored["metadata"]["uid"], stored["metadata"]["resourceVersion"]
+        record.uid, record.version = (
+            sys.intern(stored["metadata"]["uid"]),
+            stored["metadata"]["resourceVersion"],
+        )
 
     async def _catch_up(self, record: _Stored) -> None:
         """After a conflict. The Lease is read last, so the version cannot be a later leader's."""
@@ -192,8 +194,10 @@ class ReservationController:
     def _parse(self, raw: Json) -> _Version:
         if self._listed is not None:
             record = decode(raw, Reservation)
-            self._listed[record.key] = record
-        return _Version(raw["metadata"]["uid"], raw["metadata"]["resourceVersion"], raw["spec"]["epoch"])
+            self._listed[record.key] = ReservationInfo.from_object(record)
+        return _Version(
+            sys.intern(raw["metadata"]["uid"]), raw["metadata"]["resourceVersion"], raw["spec"]["epoch"]
+        )
 
     def _observe(self, key: str, old: _Version | None, new: _Version | None) -> None:
         if self._listed is not None:

@@ -123,12 +123,12 @@ def pod_of(
     membership, gang = membership_of(raw) or _NO_MEMBERSHIP, None
     if membership.pod_group:
         gang = (
-            _key(membership.pod_group.api_group, namespace, membership.pod_group.name)
+            interned_key(membership.pod_group.api_group, namespace, membership.pod_group.name)
             if names_muster
             else None
         )
     elif membership is not _NO_MEMBERSHIP:
-        gang = _key("", namespace, membership.reservation)
+        gang = interned_key("", namespace, membership.reservation)
     end, node = _end_of(raw), sys.intern(spec.get("nodeName") or "")
     requests, labels = interned(pod_requests(spec, raw.get("status"))), metadata.get("labels") or {}
     pending = None if end or node else _pending(raw, names_muster)
@@ -153,7 +153,7 @@ def pod_of(
         name=metadata["name"],
         requests=requests,
         node=node,
-        labels=pending.constraints.labels if pending else interned_labels({} if end else labels),
+        labels=interned_labels({} if end else labels),
         host_ports=() if end else host_ports(spec),
         pod_anti_affinity=() if end else anti_affinity_terms(spec, labels),
         terminating=bool(metadata.get("deletionTimestamp")),
@@ -170,7 +170,9 @@ def pod_of(
     )
 
 
-_key = lru_cache(maxsize=4096)(GangKey)
+@lru_cache(maxsize=1024)
+def interned_key(api_group: str, namespace: str, name: str) -> GangKey:
+    return GangKey(api_group, sys.intern(namespace), sys.intern(name))
 
 
 def _end_of(raw: Json) -> PodEnd:

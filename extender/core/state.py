@@ -1,17 +1,18 @@
 """The ledger's records: a gang's pods, its reservation, and which pod has which slot."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from extender.core.pods import GangKey, PodInfo
+from extender.core.pods import GangKey, PodInfo, interned_key
 from kube import keys
 from kube.api.meta import ObjectMeta, Time
 from kube.api.reservation import Reservation, ReservationSpec, ReservationStatus
 from kube.backoff import backoff_seconds
-from kube.interning import interned_gang, interned_plan
+from kube.interning import interned, interned_gang, interned_plan
 from placement.model.cards import CardUse
 from placement.model.constraints import Labels
 from placement.model.gang import AssignedPod, Gang, Role
@@ -171,6 +172,9 @@ class Refusals(NamedTuple):
         return replace(gang, roles=tuple(roles)) if self.pairs else gang
 
 
+_NO_REFUSALS = Refusals()
+
+
 @dataclass(slots=True)
 class Persistence:
     """How far the Reservation object lags behind. Only the methods of ReservationInfo write it."""
@@ -231,7 +235,7 @@ class ReservationInfo(ReservedGang):
     """What the cluster counts for its spare nodes."""
     started: bool = False
     """Some member has been bound."""
-    refusals: Refusals = field(default_factory=Refusals)
+    refusals: Refusals = _NO_REFUSALS
     persistence: Persistence = field(default_factory=Persistence)
     start: StartProgress = field(default_factory=StartProgress)
     repair: RepairState = field(default_factory=RepairState)
@@ -298,16 +302,19 @@ class ReservationInfo(ReservedGang):
         refused = frozenset((role, node) for role, nodes in status.refused_nodes.items() for node in nodes)
         state = Lifecycle(phase, spec.committed, failed, status.reason, status.message)
         return cls(
-            GangRef(spec.gang_uid, spec.attempt, stored.metadata.namespace, spec.gang_name),
+            GangRef(
+                spec.gang_uid, spec.attempt, sys.intern(stored.metadata.namespace), sys.intern(spec.gang_name)
+            ),
             interned_gang(spec.gang),
             interned_plan(spec.plan),
-            spec.stickiness,
-            state._replace(awaits_victims=spec.awaits_victims, expires_at=expires_at),
+            interned(spec.stickiness),
+            interned(state._replace(awaits_victims=spec.awaits_victims, expires_at=expires_at)),
             api_group=spec.gang_group,
-            refusals=Refusals(recent=refused),
+            refusals=Refusals(recent=refused) if refused else _NO_REFUSALS,
             persistence=Persistence(revision=1, stored_revision=1),
             repair=RepairState(
-                victim_nodes=frozenset(status.victim_nodes), victims_leave_by=status.victims_leave_by or 0.0
+                victim_nodes=interned(frozenset(status.victim_nodes)),
+                victims_leave_by=status.victims_leave_by or 0.0,
             ),
         )
 
@@ -355,4 +362,4 @@ class GangInfo:
 
 
 def gang_key(ref: GangRef, api_group: str = "") -> GangKey:
-    return GangKey(api_group, ref.namespace, ref.name if api_group else ref.reservation_name)
+    return interned_key(api_group, ref.namespace, ref.name if api_group else ref.reservation_name)

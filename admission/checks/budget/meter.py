@@ -6,6 +6,7 @@ A Workload keeps its finalizer until its usage is stored, so that a new leader c
 import asyncio
 import contextlib
 import logging
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -124,7 +125,7 @@ class UsageMeter:
     def _restore(self, records: list[UsageRecordSpec]) -> None:
         """Counts what has happened since the records were written."""
         now, workloads = time.time(), self._handle.workloads
-        self._uids = {info.workload.key: uid for uid, info in workloads.items()}
+        self._uids = {sys.intern(info.workload.key): uid for uid, info in workloads.items()}
         pods: dict[str, dict[str, JobPod]] = defaultdict(dict)
         for pod in self._watches.pods.items.values():
             if isinstance(pod, JobPod) and pod.workload in self._uids:
@@ -170,7 +171,7 @@ class UsageMeter:
 
     def _ended_at(self, uid: str, pods: Iterable[JobPod], now: float) -> float:
         info = self._handle.workloads.get(uid)
-        latest = max((pod.ended_at or now for pod in pods), default=runs.stopped_at(info) or now)
+        latest = max((pod.stop.ended_at or now for pod in pods), default=runs.stopped_at(info) or now)
         return min(latest, runs.run_end_of(info, self._handle.config, now).at)
 
     def _vanished_at(self, uid: str, others: Iterable[JobPod], after: float, now: float) -> float:
@@ -209,7 +210,7 @@ class UsageMeter:
         name, info, now = short_name(pod.uid), self._handle.workloads.get(uid), time.time()
         is_new = name not in self._running.get(uid, ())
         if is_new and info and (admission := info.status.admission):
-            ended_at = (pod.ended_at or pod.started_at) if pod.ended else None
+            ended_at = (pod.stop.ended_at or pod.started_at) if pod.ended else None
             shards = self._shards[admission.cluster_queue, info.workload.metadata.namespace]
             # A pod on a lost node stopped counting when the quota was returned, whatever it reports later.
             counts = info.has_condition(QUOTA_RESERVED) or (
@@ -221,9 +222,9 @@ class UsageMeter:
                     size = tuple(runs.devices_of(role, 1, partial(self.shares.on_node, pod.node)))
                     self._start(info, name, size, min(pod.started_at, now))
         # The times in a pod are whole seconds.
-        latest = min(pod.grace_ends_at or now, int(now))
+        latest = min(pod.stop.grace_ends_at or now, int(now))
         if pod.ended:
-            self._end(uid, name, min(pod.ended_at or (pod.started_at if is_new else latest), now))
+            self._end(uid, name, min(pod.stop.ended_at or (pod.started_at if is_new else latest), now))
         elif removed and name in self._running.get(uid, ()):
             self._vanished[uid, name] = VanishedPod(self._running[uid][name].account.namespace, now, latest)
             self._changed.set()
@@ -233,7 +234,7 @@ class UsageMeter:
     def _observe_workload(self, uid: str) -> None:
         info, now = self._handle.workloads.get(uid), time.time()
         if info:
-            self._uids[info.workload.key] = uid
+            self._uids[sys.intern(info.workload.key)] = uid
             if self._is_adopted(uid):
                 self._observe_adopted(info, now)
         elif len(self._uids) > 2 * len(self._handle.workloads):
@@ -309,7 +310,7 @@ class UsageMeter:
         running = interned(_RunningPod(account, info.status.attempt, at))
         self._running.setdefault(info.uid, {})[pod] = running
         self._seen.add(pod)
-        self._events.append(_PodEvent(at, info.uid, pod, running, size))
+        self._events.append(_PodEvent(at, info.uid, pod, running, interned(size)))
         self._mark(account, info.uid)
 
     def _choose_account(self, uid: str, cluster_queue: str, namespace: str) -> Account:
@@ -319,7 +320,7 @@ class UsageMeter:
             self.records[Account.of(record)] = record
             for budget, edited_at in self._budgets.items.values():
                 prices.note_prices(record, budget, edited_at)
-        return Account.of(record)
+        return interned(Account.of(record))
 
     def _set_account(self, uid: str, account: Account | None) -> None:
         if before := self._accounts.pop(uid, None):

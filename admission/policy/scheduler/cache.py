@@ -34,6 +34,7 @@ from admission.policy.workload.info import QuotaUsage, WorkloadInfo
 from kube import quantity
 from kube.api.queues import QueueHistory
 from kube.api.workload import Nomination
+from kube.interning import interned
 from placement.model.capacity_probe import CapacityProbe
 from placement.model.cards import Amount
 from placement.model.node_search import NodeSearch
@@ -217,7 +218,7 @@ class SchedulerCache:
             entry = self.entries[info.uid] = QueueEntry(info, shape, self.tree.missing_queue, serial)
         elif (pod_sets, topology, info.refused_nodes) != entry.shape_inputs:
             entry.shape = self.pending.shape_of(info, pod_sets)
-        entry.info, entry.shape_inputs = info, (pod_sets, topology, dict(info.refused_nodes))
+        entry.info, entry.shape_inputs = info, (pod_sets, topology, info.refused_nodes)
         return entry
 
     def _withdraw(self, entry: QueueEntry, now: float) -> None:
@@ -286,11 +287,12 @@ class SchedulerCache:
             del self.with_quota_in[old_queue][entry]
             self._count_usage(entry, -1, now)
         given = usage_of(quota.assignments) if quota else {}
-        entry.spare_usage = spare_usage
+        entry.spare_usage = interned(spare_usage)
         for fr, amount in entry.spare_usage.items():
             given[fr] = given.get(fr, 0) + amount
-        entry.successors = find_successors(queue, given, entry.admitted_labels, self.config)
-        entry.usage, entry.resources = charged_usage(given, entry.successors), tenants.by_resource(given)
+        entry.successors = interned(find_successors(queue, given, entry.admitted_labels, self.config))
+        entry.usage = interned(charged_usage(given, entry.successors))
+        entry.resources = interned(tenants.by_resource(given))
         entry.queue, entry.local_queue = queue, local
         if quota:
             self.with_quota[entry], self.with_quota_in[queue][entry] = quota, None

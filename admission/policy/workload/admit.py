@@ -1,5 +1,6 @@
 """Admission: reserve quota, persist the nodes, pass the checks, confirm, store, and then resume the job."""
 
+import sys
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from kube.api.workload import (
     CheckState,
     admitted_counts,
 )
-from kube.interning import intern_status, interned
+from kube.interning import intern_admission, interned
 from placement.model.constraints import Record
 from placement.model.outcome import Plan
 from placement.protocol import Persist
@@ -60,7 +61,7 @@ def reserve_quota(cache: WorkloadCache, info: WorkloadInfo, verdict: ReserveQuot
         epoch=cache.epoch,
         check_selectors=check_selectors(info.workload) if plan else {},
     )
-    intern_status(status)
+    intern_admission(admission)
     cache.set_quota_usage(info, QuotaUsage(admission.cluster_queue, tuple(admission.pod_set_assignments)))
     status.last_capacity_reservation = admission.capacity_reservation or status.last_capacity_reservation
     if first:
@@ -92,7 +93,7 @@ def _persist_reservation(cache: WorkloadCache, info: WorkloadInfo, *, commit: bo
 
 
 def _persist_quota_reserved(cache: WorkloadCache, info: WorkloadInfo) -> None:
-    message = f"In ClusterQueue {cache.queue_name(info)}"
+    message = sys.intern(f"In ClusterQueue {cache.queue_name(info)}")
     cache.set_condition(info, QUOTA_RESERVED, True, "QuotaReserved", message)
     for kind in (EVICTED, PREEMPTED):
         if info.has_condition(kind):
@@ -187,7 +188,7 @@ def sync_job(cache: WorkloadCache, info: WorkloadInfo) -> None:
     if not start.resumed:
         if _confirm(cache, info) is None:
             return
-        start.resumed, start.applied_updates = True, merged_updates(info.workload, cache.config)
+        start.resumed, start.applied_updates = True, interned(merged_updates(info.workload, cache.config))
     cache.set_desired_job(info, desired_job_of(info))
 
 
@@ -195,9 +196,9 @@ def desired_job_of(info: WorkloadInfo) -> DesiredJob:
     status = info.status
     return DesiredJob(
         status.attempt,
-        info.ref().reservation_name,
+        sys.intern(info.ref().reservation_name),
         status.resizing.counts if status.resizing else interned(admitted_counts(status)),
-        interned(info.attempt.start.applied_updates),
+        info.attempt.start.applied_updates,
         status.notice.deadline if status.notice else None,
         info.attempt.members.lost_nodes if info.checks_ready else (),
     )
@@ -236,7 +237,7 @@ def recover(cache: WorkloadCache, info: WorkloadInfo) -> None:
     start.resumed = start.ran or info.observed.running_attempt == info.status.attempt
     if start.resumed:
         with suppress(PodSetUpdateConflict):  # The running job has its updates, and is not given new ones.
-            start.applied_updates = merged_updates(info.workload, cache.config)
+            start.applied_updates = interned(merged_updates(info.workload, cache.config))
     cache.set_desired_job(info, desired_job_of(info) if start.resumed else None, sync=False)
 
 

@@ -146,9 +146,10 @@ class WorkloadCache:
             info.attempt.reserved_counts = interned(counts)
 
     def set_desired_job(self, info: WorkloadInfo, desired: DesiredJob | None, *, sync: bool = True) -> None:
-        if sync and desired != info.attempt.desired_job:
-            self.effects.append(SyncJob(info.uid))
-        info.attempt.desired_job = desired
+        if desired != info.attempt.desired_job:
+            info.attempt.desired_job = desired
+            if sync:
+                self.effects.append(SyncJob(info.uid))
 
     def fail_attempt(self, info: WorkloadInfo, cause: EvictionCause) -> None:
         info.attempt.failure = cause
@@ -223,7 +224,7 @@ class WorkloadCache:
         if length := self.settings.history_length:
             brief = "" if action in _SELF_EXPLAINING else ": ".join(filter(None, (check, message)))
             brief = brief[:_HISTORY_MESSAGE_LENGTH]
-            policy = flavors, quota_version, versions
+            policy = interned(flavors), quota_version, interned(versions)
             entry = HistoryEntry(
                 Time(self.now), action, reason, status.attempt, brief, shown, *policy, decision.id
             )

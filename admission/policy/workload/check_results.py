@@ -67,7 +67,7 @@ def _is_result(
     info: WorkloadInfo, check: AdmissionCheckState, own: AcceptedCheck, seen: AdmissionCheckState
 ) -> bool:
     version, before = info.stored_checks.last_states.get(own.name, (0, own.state))
-    info.stored_checks.last_states[own.name] = own.version, seen.state
+    info.stored_checks.last_states = {**info.stored_checks.last_states, own.name: (own.version, seen.state)}
     renewed = seen.state == own.state == "Ready" and (seen.last_transition_time or 0) > own.since + 1e-3
     changed = seen.state != (before if version == own.version else own.state)
     return changed or (renewed and check.version == own.version)

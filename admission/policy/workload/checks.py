@@ -84,7 +84,7 @@ def reopen(cache: WorkloadCache, info: WorkloadInfo, check: AdmissionCheckState,
     check.state, check.message, check.last_transition_time = "Pending", message, Time(cache.now)
     check.reason = check.requeue_after_seconds = None
     check.version += 1
-    info.opened_versions[check.name] = check.version
+    info.opened_versions = {**info.opened_versions, check.name: check.version}
     if info.phase != "Admitted":
         check.pod_set_updates = []
 

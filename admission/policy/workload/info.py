@@ -4,6 +4,7 @@ Whatever must survive a restart is in the Workload's status. Each record here is
 its docstring names. The scheduler and the checks read the properties of `WorkloadInfo`.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal
 
@@ -27,6 +28,7 @@ from kube.api.workload import (
     Workload,
     WorkloadStatus,
 )
+from kube.interning import NOTHING
 from placement.model.outcome import Plan
 from placement.protocol import GangRef, Persist, Resize
 
@@ -69,8 +71,8 @@ class MemberState(Struct):
     """Written by `members`."""
 
     lost_nodes: tuple[str, ...] = ()
-    faulty_since: dict[str, float] = {}
-    stuck_pods: dict[str, TerminatingPod] = {}
+    faulty_since: Mapping[str, float] = NOTHING
+    stuck_pods: Mapping[str, TerminatingPod] = NOTHING
     """Those that were told to stop, and are on a lost node or long past their grace period."""
     repairing: bool = False
     repairing_since: float = 0.0
@@ -166,11 +168,11 @@ class ReservedAttempts(Struct):
 class PendingState(Struct):
     """Written by `pending`."""
 
-    refused_nodes: dict[str, tuple[str, ...]] = {}
+    refused_nodes: Mapping[str, tuple[str, ...]] = NOTHING
     """By role, the nodes that refused the pods of recent attempts, while they are avoided."""
     refused_until: float | None = None
     """None until the Workload competes for quota again."""
-    recently_refused: dict[str, tuple[str, ...]] = {}
+    recently_refused: Mapping[str, tuple[str, ...]] = NOTHING
     """Each refusal has all of these avoided again, so that attempts do not alternate between two nodes."""
     times_refused: int = 0
     last_refused_at: float = 0.0
@@ -183,7 +185,7 @@ class StoredChecks(Struct):
 
     last_accepted: tuple[int, list[AcceptedCheck]] | None = None
     """The attempt and its `acceptedChecks`, in case a controller's write drops them."""
-    last_states: dict[str, tuple[int, CheckState]] = {}
+    last_states: Mapping[str, tuple[int, CheckState]] = NOTHING
     """By check, the version that was written over, and the state."""
 
 
@@ -204,7 +206,7 @@ class WorkloadInfo(Struct, dict=True):
     reservations: ReservedAttempts = field(default_factory=ReservedAttempts)
     pending: PendingState = field(default_factory=PendingState)
     stored_checks: StoredChecks = field(default_factory=StoredChecks)
-    opened_versions: dict[str, int] = {}
+    opened_versions: Mapping[str, int] = NOTHING
     """By check, the version at which it last became Pending. Written by `checks`."""
     committed_attempt: int = 0
     """The last attempt whose Reservation was seen to be committed. Written by `reservations`."""
@@ -271,7 +273,7 @@ class WorkloadInfo(Struct, dict=True):
         return self.status.last_preempted_at
 
     @property
-    def refused_nodes(self) -> dict[str, tuple[str, ...]]:
+    def refused_nodes(self) -> Mapping[str, tuple[str, ...]]:
         return self.pending.refused_nodes
 
     @property

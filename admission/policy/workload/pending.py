@@ -83,7 +83,7 @@ def avoid_nodes(cache: WorkloadCache, info: WorkloadInfo, refused: Mapping[str, 
         state.recently_refused, state.times_refused = {}, 0
     known = state.recently_refused
     added = {role: tuple(sorted({*nodes, *known.get(role, ())})) for role, nodes in refused.items()}
-    state.refused_nodes = state.recently_refused = known | added
+    state.refused_nodes = state.recently_refused = {**known, **added}
     state.refused_until, state.last_refused_at = None, cache.now
     state.times_refused += 1
 

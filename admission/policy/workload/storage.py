@@ -30,6 +30,7 @@ from kube.api.workload import (
     WorkloadSpec,
     WorkloadStatus,
 )
+from kube.interning import NOTHING, intern_status
 
 
 def load(cache: WorkloadCache, stored: Workload) -> WorkloadInfo:
@@ -40,6 +41,7 @@ def load(cache: WorkloadCache, stored: Workload) -> WorkloadInfo:
         admission_checks=check_results.as_accepted(stored.status) if stored.status.accepted_checks else [],
         accepted_checks=[],
     )
+    intern_status(status)
     notice = status.notice
     if notice and notice.reason in ("Preempted", "QuotaLowered") and not status.pending_eviction:
         # An older sidecar stored the scheduler's decision only in the notice.
@@ -54,7 +56,7 @@ def load(cache: WorkloadCache, stored: Workload) -> WorkloadInfo:
         created_at=cache.now if created is None else created,
         phase=phase,
         attempt=attempt,
-        opened_versions={each.name: each.version for each in status.admission_checks},
+        opened_versions={each.name: each.version for each in status.admission_checks} or NOTHING,
         evictions_due=bool(status.evictions),
     )
     if info.has_condition(DEACTIVATION_TARGET):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from admission.jobs.job import GenericJob
 from admission.jobs.members import surplus
 from admission.jobs.observe import AttemptHistory, PodDisruptionBudget, observe_job
-from admission.jobs.pods import JobPod
+from admission.jobs.pods import JobPod, PodStop
 from admission.policy.config import DisruptionBudget
 from admission.policy.effects import DesiredJob
 from placement.model.constraints import LabelSelector
@@ -57,8 +57,12 @@ def test_only_a_pod_that_failed_by_itself_counts_against_its_node():
 
 def test_an_acknowledgement_counts_only_for_the_present_notice():
     desired = DesiredJob(1, "r", {"main": 2}, notice_deadline=60.0)
-    assert observed(member("a", acknowledged="1970-01-01T00:01:00Z"), desired=desired).notice_acknowledged
-    assert not observed(member("a", acknowledged="1970-01-01T00:00:30Z"), desired=desired).notice_acknowledged
+    assert observed(
+        member("a", stop=PodStop(acknowledged="1970-01-01T00:01:00Z")), desired=desired
+    ).notice_acknowledged
+    assert not observed(
+        member("a", stop=PodStop(acknowledged="1970-01-01T00:00:30Z")), desired=desired
+    ).notice_acknowledged
     assert not observed(member("a")).notice_acknowledged
 
 
