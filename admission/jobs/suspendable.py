@@ -4,7 +4,6 @@ Resuming edits the pod templates. An annotation on the job records how to undo e
 """
 
 import sys
-import zlib
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from admission.jobs.children import ChildJob, apply_children
+from admission.jobs.compression import JobCompressor
 from admission.jobs.description import KindDescription
 from admission.jobs.job import (
     DELETED,
@@ -46,8 +46,6 @@ from kube.interning import NOTHING, interned
 from kube.resources import Json
 from kube.runtime.client import Client
 
-_WINDOW_BITS = 11
-"""A larger window costs more to set up than a job takes to compress."""
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _RECORD_AT = ("metadata", "annotations", keys.RELEASE)
 _RESUME_REQUESTED_AT = ("metadata", "annotations", keys.RESUME_REQUESTED)
@@ -77,17 +75,18 @@ class JobSource(NamedTuple):
     kind: KindDescription
     kueue: Kueue
     gate_above: int
+    compressor: JobCompressor
 
 
 class SuspendableJob(GenericJob, frozen=True, kw_only=True):
     source: JobSource
     compressed: bytes
-    """The object itself. It is seldom needed, and there may be tens of thousands."""
+    """The object itself."""
     runs_at_fixed_size: bool
     children: tuple[ChildJob, ...] = ()
 
     def describe(self) -> tuple[Json, list[JobRole]]:
-        original = restored(self._decompress())
+        original = restored(self.source.compressor.decompress(self.compressed))
         roles = read_roles(self.source.kind, original)
         if described := self.source.kind.children:
             apply_children(roles, described, self.children, self.reservation)
@@ -107,9 +106,9 @@ class SuspendableJob(GenericJob, frozen=True, kw_only=True):
     async def apply(self, desired: DesiredJob | None) -> GenericJob:
         if desired and desired.reservation == self.reservation and self.runs_at_fixed_size:
             return self
-        client, kind, _, gate_above = self.source
+        client, kind, _, gate_above, _ = self.source
         path = kind.clear_before_restore
-        old = new = self._decompress()
+        old = new = self.source.compressor.decompress(self.compressed)
         record = resume_record_of(old)
         if not is_suspended(kind, old):
             keeps_running = desired and record and record.reservation == desired.reservation
@@ -128,10 +127,6 @@ class SuspendableJob(GenericJob, frozen=True, kw_only=True):
             new = resumed(kind, old, desired, self.workload_name, gate_above)
         stored = await patch_job(client, kind.resource, old, new)
         return self if stored is old else parse_job(self.source, stored) or self
-
-    def _decompress(self) -> Json:
-        raw: Json = msgspec.json.decode(zlib.decompress(self.compressed, _WINDOW_BITS))
-        return raw
 
 
 def parse_job(source: JobSource, raw: Json) -> SuspendableJob | None:
@@ -155,7 +150,6 @@ def parse_job(source: JobSource, raw: Json) -> SuspendableJob | None:
     told = read_roles(kind, raw) if resized_by_muster and record else []
     orphaning = deleted and not is_stopped and "orphan" in (metadata.get("finalizers") or ())
     out_of_retries = retries and _number(raw, retries.used) >= _number(raw, retries.limit)
-    compressor = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=3)
     return SuspendableJob(
         subject=subject_of(kind, raw),
         workload_name=workload_name_of(kind, raw),
@@ -180,7 +174,7 @@ def parse_job(source: JobSource, raw: Json) -> SuspendableJob | None:
         last_checkpoint=last_checkpoint_of(annotations),
         pod_tracking_finalizer=kind.pod_tracking_finalizer,
         source=source,
-        compressed=compressor.compress(msgspec.json.encode(raw)) + compressor.flush(),
+        compressed=source.compressor.compress(raw),
         runs_at_fixed_size=not is_stopped and not resized_by_muster,
     )
 

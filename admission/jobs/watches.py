@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from admission.controllers.handle import Handle
 from admission.jobs.children import ChildJob, child_job_of
+from admission.jobs.compression import JobCompressor
 from admission.jobs.description import KindDescription, Kinds
 from admission.jobs.gated.controller import GatedPodController
 from admission.jobs.gated.pods import SINGLE_POD, GatedPod, gated_pod_of
@@ -75,7 +76,7 @@ class JobWatches:
         if kind.gated:
             return Informer(self._client, resource, partial(gated_set_of, kind), self._gated.set_changed)
 
-        source = JobSource(self._client, kind, self._kueue, self._gate_above)
+        source = JobSource(self._client, kind, self._kueue, self._gate_above, JobCompressor())
 
         is_child_kind = any(one.children and one.children.kind == kind.kind for one in self._kinds.values())
 

@@ -1,7 +1,6 @@
 """Caches, on every replica, the names that a job or a queue can refer to."""
 
 import asyncio
-import sys
 from collections import Counter
 from typing import Any
 
@@ -12,6 +11,7 @@ from kube.api.capacity_reservation import CapacityReservation
 from kube.api.flavors import ResourceFlavor, Topology
 from kube.api.meta import decode
 from kube.api.queues import ClusterQueue, Cohort, LocalQueue, WorkloadPriorityClass
+from kube.interning import interned
 from kube.resources import NAMESPACES, NODES, PRIORITY_CLASSES, Json, Resource
 from kube.runtime.client import Client
 from kube.runtime.informer import Informer
@@ -61,7 +61,7 @@ class KnownNamesCache:
 
 
 def _label_keys(node: Json) -> tuple[str, ...]:
-    return tuple(map(sys.intern, node["metadata"].get("labels") or ()))
+    return interned(tuple(node["metadata"].get("labels") or ()))
 
 
 def _queue_references(queue: Json) -> QueueReferences:

@@ -36,6 +36,7 @@ _THROTTLED_TRIES = 4
 _WATCH_SECONDS = 80
 _JSON = "application/json"
 _DRY_RUN = {"dryRun": "All"}
+_STRICT = {"fieldValidation": "Strict"}
 
 
 class ListOptions(TypedDict, total=False):
@@ -121,20 +122,34 @@ class Client:
         return [item async for page in self.pages(resource, namespace, **options) for item in page["items"]]
 
     async def create(
-        self, resource: Resource, body: Json, *, dry_run: bool = False, metadata_only: bool = False
+        self,
+        resource: Resource,
+        body: Json,
+        *,
+        dry_run: bool = False,
+        metadata_only: bool = False,
+        strict: bool = False,
     ) -> Json:
-        """`metadata_only`, here and below, spares both sides the rest of the stored object."""
+        """Here and below, `metadata_only` shortens the response, and `strict` has unknown fields refused."""
         path = resource.path(body.get("metadata", {}).get("namespace", ""))
-        query = _DRY_RUN if dry_run else None
+        query = (_DRY_RUN if dry_run else {}) | (_STRICT if strict else {})
         return await self.request("POST", path, body, query=query, accept=_accept(metadata_only))
 
     async def replace(
-        self, resource: Resource, body: Json, subresource: str = "", *, metadata_only: bool = False
+        self,
+        resource: Resource,
+        body: Json,
+        subresource: str = "",
+        *,
+        metadata_only: bool = False,
+        strict: bool = False,
     ) -> Json:
         """Conditional on the body's resourceVersion."""
         metadata = body["metadata"]
         path = resource.path(metadata.get("namespace", ""), metadata["name"], subresource)
-        return await self.request("PUT", path, body, accept=_accept(metadata_only))
+        return await self.request(
+            "PUT", path, body, query=_STRICT if strict else None, accept=_accept(metadata_only)
+        )
 
     async def patch(
         self,
@@ -165,7 +180,7 @@ class Client:
             "PATCH",
             resource.path(metadata.get("namespace", ""), metadata["name"], subresource),
             body,
-            query={"fieldManager": "muster", "force": "true", "fieldValidation": "Strict"},
+            query={"fieldManager": "muster", "force": "true"} | _STRICT,
             content_type="application/apply-patch+yaml",
         )
 

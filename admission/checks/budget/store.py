@@ -124,7 +124,8 @@ class UsageStore:
                 "spec": spec,
             }
             write = self._client.replace if version else self._client.create
-            return await write(resource, body, metadata_only=True)
+            # An outdated CRD would drop `shard`, and the next leader would take one shard for another.
+            return await write(resource, body, metadata_only=True, strict=True)
 
         try:
             stored = await send(self._versions.get((namespace, name), ""))

@@ -4,6 +4,7 @@ import pytest
 
 from admission.jobs import trainer
 from admission.jobs.children import child_job_of
+from admission.jobs.compression import JobCompressor
 from admission.jobs.description import kind_of, known_kinds
 from admission.jobs.gated.sets import replica_roles
 from admission.jobs.kueue import Kueue
@@ -128,7 +129,9 @@ def test_exclusive_subgroups_need_all_their_pods_at_once():
 
 def parsed(raw):
     kind = kind_of(KINDS, raw)
-    return parse_job(JobSource(None, kind, Kueue(), 128), prepared_for_queue(kind, raw, [], frozen=False))
+    return parse_job(
+        JobSource(None, kind, Kueue(), 128, JobCompressor()), prepared_for_queue(kind, raw, [], frozen=False)
+    )
 
 
 @pytest.mark.parametrize(
