@@ -75,6 +75,10 @@ class JobPod(Struct, frozen=True, gc=False):
     def ended(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
+    @property
+    def is_starting(self) -> bool:
+        return self.stop is _NO_STOP and not self.ready
+
 
 P = TypeVar("P", bound=JobPod)
 

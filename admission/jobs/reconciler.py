@@ -41,6 +41,9 @@ from kube.api.workload import FINISHED, REQUEUED, Workload
 from kube.interning import interned
 from kube.runtime.client import ApiError
 
+_POD_SECONDS = 0.03
+_STARTING_POD_SECONDS = 0.3
+"""Nothing waits for the news that a pod is on its way up."""
 _OUT_OF_DATE = PendingCause("PendingEvaluation", "the job has changed, and its Workload is being updated")
 _UNLISTED = PendingCause("Misconfigured", "Muster cannot list jobs of this kind; the sidecar's log says why")
 
@@ -59,7 +62,7 @@ class JobReconciler:
         self._max_gang_size = max_gang_size
         self._by_key: dict[str, JobInfo] = {}
         self._by_namespace: dict[str, set[str]] = {}
-        self._timers: dict[str, asyncio.Handle] = {}
+        self._timers: dict[str, asyncio.TimerHandle] = {}
         """Delayed observations, by key or by namespace."""
         self._synced_kinds: set[str] = set()
         self._started = False
@@ -127,7 +130,8 @@ class JobReconciler:
             if info.history:
                 info.history.observe(pod)
         # An observation costs a pass over the gang, so a larger gang's events are batched for longer.
-        self._later(info.key, 0.03 + len(info.pods) / 5000, self._observe_and_enqueue)
+        delay = _STARTING_POD_SECONDS if pod.is_starting and not removed else _POD_SECONDS
+        self._later(info.key, delay + len(info.pods) / 5000, self._observe_and_enqueue)
 
     def _config_changed(self) -> None:
         old, self._config = self._config, self._engine.config
@@ -179,8 +183,11 @@ class JobReconciler:
                 self._observe_and_enqueue(info.key)
 
     def _later(self, name: str, delay: float, observe: Callable[[str], None]) -> None:
-        if self._started and name not in self._timers:
-            self._timers[name] = asyncio.get_running_loop().call_later(delay, observe, name)
+        loop, timer = asyncio.get_running_loop(), self._timers.get(name)
+        if self._started and (timer is None or loop.time() + delay < timer.when()):
+            if timer:
+                timer.cancel()
+            self._timers[name] = loop.call_later(delay, observe, name)
 
     def _info(self, key: str) -> JobInfo:
         if (info := self._by_key.get(key)) is None:

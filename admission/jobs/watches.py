@@ -34,7 +34,9 @@ class JobWatches:
     def __init__(
         self, handle: Handle, kinds: Kinds, kueue: Kueue, gate_above: int, jobs: JobReconciler
     ) -> None:
-        self.pods: Informer[_CachedPod] = Informer(handle.client, PODS, self._parse_pod, self._pod_changed)
+        self.pods: Informer[_CachedPod] = Informer(
+            handle.client, PODS, self._parse_pod, self._pod_changed, batched=True
+        )
         self._handle, self._client, self._kinds, self._kueue = handle, handle.client, kinds, kueue
         self._gate_above, self._jobs = gate_above, jobs
         self._gated = GatedPodController(handle, kinds, jobs)

@@ -51,7 +51,7 @@ class Informers:
         self._unmodelled: dict[str, Json] = {}
         """By UID: waiting pods to read again when the catalog of devices changes."""
         self._nodes = Informer(client, NODES, node_of, self._on_node)
-        self._pods = Informer(client, PODS, self._read_pod, self._on_pod)
+        self._pods = Informer(client, PODS, self._read_pod, self._on_pod, batched=True)
         self.topology = TopologyController(client, settings.topology_levels, ledger.capacity_freed)
         self.informers: list[Informer[Any]] = [
             self._nodes,
@@ -136,6 +136,9 @@ class Informers:
 
     def _read_pod(self, raw: Json) -> PodInfo | None:
         self._storage.storage.users.observe(raw)
+        member, version = self._ledger.members.get(raw["metadata"]["uid"]), raw["metadata"]["resourceVersion"]
+        if member and member.pod.pending and member.pod.pending.version == version:
+            return member.pod  # A filter call has brought this very version.
         pod = self._pod_of(raw)
         return None if pod.end and pod.gang is None else pod
 

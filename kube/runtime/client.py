@@ -34,6 +34,9 @@ _FIRST_PAGE_SIZE = 100
 """Beside an older etcd, the first page is decoded from etcd, and only the others come from the cache."""
 _THROTTLED_TRIES = 4
 _WATCH_SECONDS = 80
+_BATCH_SECONDS = 0.03
+_BATCH_BYTES = 128 * 1024
+"""A watch that brings more at once is behind, and does not pause."""
 _JSON = "application/json"
 _DRY_RUN = {"dryRun": "All"}
 _STRICT = {"fieldValidation": "Strict"}
@@ -266,9 +269,18 @@ class Client:
         return payload.decode(errors="replace")
 
     async def watch(
-        self, resource: Resource, resource_version: str, namespace: str = "", **options: Unpack[ListOptions]
+        self,
+        resource: Resource,
+        resource_version: str,
+        namespace: str = "",
+        *,
+        batched: bool = False,
+        **options: Unpack[ListOptions],
     ) -> AsyncIterator[Json]:
-        """Yields events until the server ends the watch. Raises ApiError 410 if the version is too old."""
+        """Yields events until the server ends the watch. Raises ApiError 410 if the version is too old.
+
+        If `batched`, the events that closely follow one are read together, which costs far less for each.
+        """
         query = _selectors(options) | {
             "watch": "true",
             "resourceVersion": resource_version,
@@ -289,6 +301,8 @@ class Client:
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
                     yield event
+                if batched and len(chunk) < _BATCH_BYTES and not unfinished:
+                    await _pause_reading(response)
 
     @asynccontextmanager
     async def _call(
@@ -350,6 +364,16 @@ def _session(credentials: Credentials) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=connector, headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**20
     )
+
+
+async def _pause_reading(response: aiohttp.ClientResponse) -> None:
+    if response.connection and (transport := response.connection.transport) and not transport.is_closing():
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(_BATCH_SECONDS)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
 
 
 def _selectors(options: ListOptions) -> dict[str, str]:

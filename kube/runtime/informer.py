@@ -34,6 +34,7 @@ class Informer(Generic[T]):
         namespace: str = "",
         on_unreadable: Callable[[Json, Exception], None] | None = None,
         on_failure: Callable[[ApiError], None] | None = None,
+        batched: bool = False,
         **options: Unpack[ListOptions],
     ) -> None:
         self.resource = resource
@@ -47,7 +48,7 @@ class Informer(Generic[T]):
         self._on_unreadable = on_unreadable
         self._on_failure = on_failure
         self._namespace = namespace
-        self._options = options
+        self._batched, self._options = batched, options
         self._uid_hashes: dict[str, int] = {}
         """Only of the objects whose record does not have their `uid`."""
 
@@ -61,7 +62,7 @@ class Informer(Generic[T]):
                 self.synced.set()
                 handled = 0
                 async for event in self._client.watch(
-                    self.resource, version, self._namespace, **self._options
+                    self.resource, version, self._namespace, batched=self._batched, **self._options
                 ):
                     backoff.reset()
                     self.version = version = event["object"]["metadata"]["resourceVersion"]
