@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator
@@ -27,6 +26,7 @@ from admission.webhooks.narrowing import NarrowingWebhook
 from admission.webhooks.registration import WebhookRegistration
 from admission.webhooks.server import application
 from admission.webhooks.user_input import UserInputWebhook
+from kube.runtime import memory
 from kube.runtime.address import Address
 from kube.runtime.client import connect
 from kube.runtime.discovery import Discovery
@@ -54,9 +54,7 @@ class SidecarOptions(NamedTuple):
 
 async def serve(options: SidecarOptions, settings: AdmissionSettings) -> None:
     """Runs until SIGTERM or SIGINT, on which the Lease is handed over at once."""
-    # Nearly all that is kept has no cycles, and a full collection of it would stall every job.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    memory.configure()
     main = asyncio.ensure_future(connect_and_run(options, settings))
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, lambda: main.cancelling() or main.cancel())

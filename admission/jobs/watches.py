@@ -35,7 +35,7 @@ class JobWatches:
         self, handle: Handle, kinds: Kinds, kueue: Kueue, gate_above: int, jobs: JobReconciler
     ) -> None:
         self.pods: Informer[_CachedPod] = Informer(
-            handle.client, PODS, self._parse_pod, self._pod_changed, batched=True
+            handle.client, PODS, self._parse_pod, self._pod_changed, batched=True, by_uid=True
         )
         self._handle, self._client, self._kinds, self._kueue = handle, handle.client, kinds, kueue
         self._gate_above, self._jobs = gate_above, jobs
@@ -111,9 +111,9 @@ class JobWatches:
         self._jobs.related.volumes.storage.users.observe(raw)
         return gated_pod_of(raw, self._kinds) or job_pod_of(raw) or is_assigned(raw) or None
 
-    def _pod_changed(self, key: str, old: _CachedPod | None, new: _CachedPod | None) -> None:
+    def _pod_changed(self, uid: str, old: _CachedPod | None, new: _CachedPod | None) -> None:
         if new is None:
-            self._jobs.related.volumes.storage.users.forget(key)
+            self._jobs.related.volumes.storage.users.forget(uid)
         self._gated.pod_changed(*(pod if isinstance(pod, GatedPod) else None for pod in (old, new)))
         before, after = (pod if isinstance(pod, JobPod) and pod.workload else None for pod in (old, new))
         if before and (after is None or after.workload != before.workload):

@@ -51,7 +51,7 @@ class Informers:
         self._unmodelled: dict[str, Json] = {}
         """By UID: waiting pods to read again when the catalog of devices changes."""
         self._nodes = Informer(client, NODES, node_of, self._on_node)
-        self._pods = Informer(client, PODS, self._read_pod, self._on_pod, batched=True)
+        self._pods = Informer(client, PODS, self._read_pod, self._on_pod, batched=True, by_uid=True)
         self.topology = TopologyController(client, settings.topology_levels, ledger.capacity_freed)
         self.informers: list[Informer[Any]] = [
             self._nodes,
@@ -101,8 +101,7 @@ class Informers:
         if member:
             ledger.observe(pod, time.time())
             return ledger.members.get(uid) or ledger.add_member(pod, time.time())
-        watched = self._pods.items.get(f"{pod.namespace}/{pod.name}")
-        if watched is None or watched.uid != uid:
+        if uid not in self._pods.items:
             self._unwatched[uid] = time.monotonic()
         return ledger.add_member(pod, time.time())
 
@@ -123,7 +122,7 @@ class Informers:
                         break
                     if raw and raw["metadata"]["uid"] == uid and not has_ended(raw):
                         continue
-                    self._on_pod("", member.pod, None)
+                    self._on_pod(uid, member.pod, None)
                 self._unwatched.pop(uid, None)
 
     def _pod_of(self, raw: Json) -> PodInfo:
@@ -142,13 +141,13 @@ class Informers:
         pod = self._pod_of(raw)
         return None if pod.end and pod.gang is None else pod
 
-    def _on_pod(self, key: str, old: PodInfo | None, new: PodInfo | None) -> None:
+    def _on_pod(self, uid: str, old: PodInfo | None, new: PodInfo | None) -> None:
         if new:
             self._unwatched.pop(new.uid, None)
             self._ledger.observe(new, time.time())
             self._pod_changed(new.uid)
         elif old:
-            self._storage.storage.users.forget(key)
+            self._storage.storage.users.forget(old.uid)
             self._unmodelled.pop(old.uid, None)
             self._ledger.forget(old.uid)
             self._pod_changed(old.uid)

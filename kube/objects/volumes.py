@@ -153,31 +153,32 @@ class ClaimUsers:
     def __init__(self, on_change: Callable[[str], None] = lambda claim: None) -> None:
         self._on_change = on_change
         self._claims_of: dict[str, set[str]] = {}
-        self._pods_of: dict[str, set[str]] = {}
+        """By a pod's UID."""
+        self._pods_of: dict[str, dict[str, str]] = {}
+        """By claim and UID, the pods' names."""
 
     def observe(self, pod: Json) -> None:
         if not pod["spec"].get("volumes"):
             return
-        namespace = pod["metadata"]["namespace"]
-        key = f"{namespace}/{pod['metadata']['name']}"
+        metadata, uid = pod["metadata"], pod["metadata"]["uid"]
         if not pod["spec"].get("nodeName") or has_ended(pod):
-            self.forget(key)
-        elif key not in self._claims_of and (names := claim_names(pod)):
-            self._claims_of[key] = {f"{namespace}/{name}" for name in names}
-            for claim in self._claims_of[key]:
-                self._pods_of.setdefault(claim, set()).add(key)
+            self.forget(uid)
+        elif uid not in self._claims_of and (names := claim_names(pod)):
+            self._claims_of[uid] = {f"{metadata['namespace']}/{name}" for name in names}
+            for claim in self._claims_of[uid]:
+                self._pods_of.setdefault(claim, {})[uid] = metadata["name"]
                 self._on_change(claim)
 
-    def forget(self, pod: str) -> None:
-        for claim in self._claims_of.pop(pod, ()):
-            self._pods_of[claim].remove(pod)
+    def forget(self, uid: str) -> None:
+        for claim in self._claims_of.pop(uid, ()):
+            del self._pods_of[claim][uid]
             if not self._pods_of[claim]:
                 del self._pods_of[claim]
             self._on_change(claim)
 
     def user_of(self, claim: str) -> str:
         """The name of one pod that mounts the claim, or empty."""
-        return min(self._pods_of.get(claim, ("",))).rpartition("/")[2]
+        return min(self._pods_of.get(claim, {}).values(), default="")
 
 
 class _Wanted(NamedTuple):

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable
 from typing import Generic, TypeVar, Unpack
 
+import orjson
+
 from kube.api.meta import decode, key_of
 from kube.resources import Json, Resource
 from kube.runtime.backoff import Backoff
@@ -17,7 +19,7 @@ _EVENTS_PER_YIELD = 200
 
 
 class Informer(Generic[T]):
-    """`items` holds what `parse` makes of each object, by `name` or `namespace/name`.
+    """`items` holds what `parse` makes of each object, by `name` or `namespace/name`, or else `by_uid`.
 
     `parse` returns None for an object of no interest. `on_change(key, old, new)` runs after `items` is
     updated, and only when the record differs. An object that was replaced under the same name is
@@ -35,6 +37,7 @@ class Informer(Generic[T]):
         on_unreadable: Callable[[Json, Exception], None] | None = None,
         on_failure: Callable[[ApiError], None] | None = None,
         batched: bool = False,
+        by_uid: bool = False,
         **options: Unpack[ListOptions],
     ) -> None:
         self.resource = resource
@@ -49,6 +52,7 @@ class Informer(Generic[T]):
         self._on_failure = on_failure
         self._namespace = namespace
         self._batched, self._options = batched, options
+        self._key_of = _uid_of if by_uid else key_of
         self._uid_hashes: dict[str, int] = {}
         """Only of the objects whose record does not have their `uid`."""
 
@@ -81,46 +85,48 @@ class Informer(Generic[T]):
             await backoff.pause()
 
     async def _list(self) -> str:
-        unseen = set(self.items)
+        unseen, new, again = set(self.items), [], bool(self.items) and self._key_of is _uid_of
         version = ""
         async for page in self._client.pages(self.resource, self._namespace, **self._options):
             version = page["metadata"]["resourceVersion"]
             for raw in page["items"]:
-                unseen.discard(self._update(raw))
+                if again and _uid_of(raw) not in unseen:
+                    new.append(orjson.dumps(raw))  # It may have the name of one that is gone.
+                else:
+                    unseen.discard(self._update(raw))
         for key in unseen:
             self._set(key, None)
+        for encoded in new:
+            self._update(orjson.loads(encoded))
         return version
 
     def _handle(self, event: Json) -> None:
         if event["type"] == "DELETED":
-            self._set(key_of(event["object"]), None)
+            self._set(self._key_of(event["object"]), None)
         elif event["type"] != "BOOKMARK":
             self._update(event["object"])
 
     def _update(self, raw: Json) -> str:
-        key, uid_hash = key_of(raw), hash(raw["metadata"].get("uid"))
+        key, uid = self._key_of(raw), raw["metadata"].get("uid")
         if key in self.items:
-            if self._uid_hash(key) != uid_hash:
+            if (known := getattr(self.items[key], "uid", None)) == uid:
+                raw["metadata"]["uid"] = known  # Indexes keep this string as their key, so all share it.
+            elif key is not uid and self._uid_hashes.get(key) != hash(uid):
                 self._set(key, None)
-            elif key not in self._uid_hashes:
-                # Indexes keep the first version's string as their key, so all versions share it.
-                raw["metadata"]["uid"] = getattr(self.items[key], "uid", "")
         try:
             record = self._parse(raw)
         except Exception as error:  # One broken object must not stop the others.
             log.warning(
-                "unreadable object", extra={"kind": self.resource.kind, "key": key, "error": str(error)}
+                "unreadable object",
+                extra={"kind": self.resource.kind, "key": key_of(raw), "error": str(error)},
             )
             if self._on_unreadable:
                 self._on_unreadable(raw, error)
             return key
-        if record is not None and hash(getattr(record, "uid", "")) != uid_hash:
-            self._uid_hashes[key] = uid_hash
+        if record is not None and key is not uid and getattr(record, "uid", None) != uid:
+            self._uid_hashes[key] = hash(uid)
         self._set(key, record)
         return key
-
-    def _uid_hash(self, key: str) -> int:
-        return self._uid_hashes[key] if key in self._uid_hashes else hash(getattr(self.items[key], "uid", ""))
 
     def _set(self, key: str, record: T | None) -> None:
         old = self.items.get(key)
@@ -136,6 +142,11 @@ class Informer(Generic[T]):
                 self._on_change(key, old, record)
             except Exception:
                 log.exception("change not handled", extra={"kind": self.resource.kind, "key": key})
+
+
+def _uid_of(raw: Json) -> str:
+    uid: str = raw["metadata"]["uid"]
+    return uid
 
 
 def object_informer(

@@ -1,6 +1,5 @@
 """`muster extender`: the command line of the extender, which kube-scheduler and the sidecar call."""
 
-import gc
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ from extender.process import ExtenderOptions, serve
 from extender.server.peers import SetupError
 from extender.settings import ExtenderSettings
 from kube.files import FileError
-from kube.runtime import event_loop, logs, settings
+from kube.runtime import event_loop, logs, memory, settings
 from kube.runtime.address import Address
 from kube.runtime.credentials import CredentialsError
 from muster.cli.common import KubeconfigOption, allow_many_connections, reporting
@@ -51,6 +50,5 @@ def extender(
         )
         logs.configure()
         allow_many_connections()
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
+        memory.configure()
         event_loop.run(serve(options))

@@ -61,6 +61,35 @@ async def test_a_new_list_reports_what_was_missed_and_skips_what_cannot_be_read(
     assert missed == [("replaced", 1, None), ("replaced", None, 1), ("gone", 2, None)]
 
 
+async def test_a_new_list_by_uid_reports_an_object_as_gone_before_its_namesake(cluster, client):
+    async def put(number):
+        metadata = {"name": "same", "namespace": cluster.namespace, "labels": {"seen": "yes"}}
+        stored = await client.create(CONFIG_MAPS, {"metadata": metadata, "data": {"number": number}})
+        return stored["metadata"]["uid"]
+
+    changes = asyncio.Queue()
+    informer = Informer(
+        client,
+        CONFIG_MAPS,
+        lambda raw: raw["data"]["number"],
+        lambda *change: changes.put_nowait(change),
+        namespace=cluster.namespace,
+        label_selector="seen",
+        by_uid=True,
+        batched=True,
+    )
+    first = await put("0")
+    async with running(informer.run()):
+        assert await next_of(changes) == (first, None, "0")
+        for number in range(1, 40):
+            await client.patch(CONFIG_MAPS, "same", {"data": {"number": str(number)}}, cluster.namespace)
+        assert [(await next_of(changes))[2] for _ in range(1, 40)] == list(map(str, range(1, 40)))
+    await client.delete(CONFIG_MAPS, "same", cluster.namespace)
+    second = await put("0")
+    async with running(informer.run()):
+        assert [await next_of(changes) for _ in range(2)] == [(first, "39", None), (second, None, "0")]
+
+
 async def test_a_kind_is_followed_as_it_is_installed_and_removed(cluster, client):
     group = f"{cluster.prefix}.example.com"
     version = {

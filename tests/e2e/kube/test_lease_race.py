@@ -127,3 +127,15 @@ async def test_a_leader_that_keeps_failing_lets_the_standby_lead(cluster):
         failing.cancel()
         await asyncio.wait([failing])
     assert healthy.epoch > 1
+
+
+async def test_a_leader_without_a_standby_takes_its_own_lease_back_with_a_new_epoch(cluster):
+    async def fail_once():
+        if leadership.epoch == 1:
+            raise LeadershipLost
+        await leadership.confirm()
+
+    async with connect(cluster.sandbox.kubeconfig) as client, asyncio.timeout(30):
+        leadership = Leadership(client, cluster.namespace, "alone", "only", duration=600, has_standby=False)
+        await leadership.lead(fail_once)
+    assert leadership.epoch == 2

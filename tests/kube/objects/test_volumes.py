@@ -65,7 +65,7 @@ def test_a_claim_for_one_pod_is_free_once_its_user_has_ended():
     known, spec = storage(volume("a"), accessModes=["ReadWriteOncePod"]), {"volumes": [NAMED]}
     with pytest.raises(VolumeUnavailable, match="but 2 pods would mount it"):
         known.for_spec("n", spec, pods=2)
-    user = {"metadata": {"namespace": "n", "name": "user"}, "spec": spec | {"nodeName": "a"}}
+    user = {"metadata": {"namespace": "n", "name": "user", "uid": "u"}, "spec": spec | {"nodeName": "a"}}
     known.users.observe(user)
     with pytest.raises(VolumeUnavailable, match="data is ReadWriteOncePod, and the pod user uses it"):
         known.for_spec("n", spec)
