@@ -42,7 +42,7 @@ from kube.runtime.discovery import Discovery
 from kube.runtime.events import EventRecorder
 from kube.runtime.informer import Informer
 from kube.runtime.lease import Leadership, LeadershipLost
-from kube.runtime.memory import collection_paused, trim_heap
+from kube.runtime.memory import trim_heap, while_listing
 from kube.runtime.write_throttle import WriteThrottle
 
 log = logging.getLogger(__name__)
@@ -107,7 +107,7 @@ async def lead(process: ProcessContext) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_restart_when_kueue_changes(process.kueue))
-            with collection_paused():
+            with while_listing():
                 # The caches fill in the order in which the engine needs them.
                 watches.start(tasks)
                 tasks.create_task(jobs.related.devices.run())

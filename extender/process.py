@@ -19,7 +19,7 @@ from extender.settings import ExtenderSettings
 from kube.runtime.address import Address, is_loopback
 from kube.runtime.client import Client, connect
 from kube.runtime.lease import Leadership
-from kube.runtime.memory import collection_paused
+from kube.runtime.memory import while_listing
 from kube.runtime.mutual_tls import MutualTls
 
 LEASE = "muster-extender"
@@ -112,7 +112,7 @@ async def _lead(client: Client, server: ExtenderServer, settings: ExtenderSettin
             server.leader = leader
             listing.close()
 
-        listing.enter_context(collection_paused())
+        listing.enter_context(while_listing())
         try:
             await leader.run(ready)
         finally:

@@ -67,14 +67,14 @@ def _with_interned_text(mapping: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def interned_plan(plan: Plan) -> Plan:
-    return Plan(
+    return replace(
+        plan,
         nodes={sys.intern(role): tuple(map(sys.intern, nodes)) for role, nodes in plan.nodes.items()},
         domain=interned(plan.domain) if plan.domain else _EMPTY,
         role_domains=interned(plan.role_domains) if plan.role_domains else _EMPTY,
         slice_domains=plan.slice_domains or _EMPTY,
         spanned=interned(plan.spanned),
         cards=plan.cards or _EMPTY,
-        spares=plan.spares,
     )
 
 

@@ -114,8 +114,8 @@ class JobWatches:
     def _pod_changed(self, uid: str, old: _CachedPod | None, new: _CachedPod | None) -> None:
         if new is None:
             self._jobs.related.volumes.storage.users.forget(uid)
-        self._gated.pod_changed(*(pod if isinstance(pod, GatedPod) else None for pod in (old, new)))
-        before, after = (pod if isinstance(pod, JobPod) and pod.workload else None for pod in (old, new))
+        self._gated.pod_changed(_gated(old), _gated(new))
+        before, after = _admitted(old), _admitted(new)
         if before and (after is None or after.workload != before.workload):
             self._jobs.pod_changed(before, removed=True)
             for listener in self.on_pod:
@@ -128,6 +128,14 @@ class JobWatches:
                 self._handle.throttle.note()
         if _takes_capacity(old) and not _takes_capacity(new):
             self._handle.capacity.changed(engine_knows=before is not None)
+
+
+def _gated(pod: _CachedPod | None) -> GatedPod | None:
+    return pod if isinstance(pod, GatedPod) else None
+
+
+def _admitted(pod: _CachedPod | None) -> JobPod | None:
+    return pod if isinstance(pod, JobPod) and pod.workload else None
 
 
 def _takes_capacity(pod: _CachedPod | None) -> bool:

@@ -10,8 +10,10 @@ from typing import Any
 
 _LIBC = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_LIBC, "malloc_trim")
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _CONNECTION_BUFFER_BYTES = 256 * 1024
+"""Each TLS connection has one. If it is mapped anew, only the part that is used is resident."""
+_LIST_PAGE_BYTES = 32 * 2**20
 _TLS_RECORD_BYTES = 16 * 1024
 _TRIM_SECONDS = 5.0
 
@@ -27,17 +29,22 @@ def configure() -> None:
     # Nearly all that is kept has no cycles, and a full collection of it would stall every job.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    _reuse_blocks_below(_CONNECTION_BUFFER_BYTES)
+    ssl.SSLContext.sslobject_class = _RecordSizedReads
+
+
+def _reuse_blocks_below(size: int) -> None:
     if _IS_GLIBC:
-        # Each TLS connection has a buffer of this size. Mapped anew, only the part that is used is resident.
-        _LIBC.mallopt(_M_MMAP_THRESHOLD, _CONNECTION_BUFFER_BYTES)
-        ssl.SSLContext.sslobject_class = _RecordSizedReads
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, size)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, size)
 
 
 @contextmanager
-def collection_paused() -> Iterator[None]:
-    """Listing makes millions of objects and no garbage with cycles, so collecting would only slow it."""
+def while_listing() -> Iterator[None]:
+    """Listing makes no garbage with cycles, so nothing is collected. Its pages reuse each other's memory."""
     gc.collect()  # What an earlier term has left.
     gc.disable()
+    _reuse_blocks_below(_LIST_PAGE_BYTES)
     try:
         yield
     finally:
@@ -45,6 +52,7 @@ def collection_paused() -> Iterator[None]:
         gc.freeze()
         gc.unfreeze()
         gc.enable()
+        _reuse_blocks_below(_CONNECTION_BUFFER_BYTES)
 
 
 async def trim_heap() -> None:

@@ -1,5 +1,6 @@
 """Equal values become one object, and values that only look alike stay apart."""
 
+import msgspec
 import pytest
 
 from kube.api.meta import Quantity, Time
@@ -50,3 +51,21 @@ def test_gangs_and_plans_keep_their_meaning():
     gang = Gang((Role("main", 2, {"cpu": 1}, constraints=rules),), "team", levels=("rack",))
     plan = Plan({"main": ("n1", "n2")}, {"rack": "r1"}, {"main": {"rack": "r1"}}, spanned={"rack": 1})
     assert (interned_gang(gang), interned_plan(plan)) == (gang, plan)
+
+
+def test_a_value_that_is_new_or_large_has_its_parts_interned():
+    def gang(count, *avoided):
+        return interned_gang(Gang((Role("main", count, {"cpu": 1}),), avoid={"why": avoided}))
+
+    small, other, large = gang(1), gang(2), gang(1, *map(str, range(5000)))
+    assert gang(1) is small
+    assert small.roles[0].requests is other.roles[0].requests is large.roles[0].requests
+
+
+def test_an_interned_plan_is_stored_as_it_was():
+    plan = Plan({"main": ("n1",)}, spanned={"rack": 1})
+    assert msgspec.json.encode(interned_plan(plan)) == msgspec.json.encode(plan)
+    full = Plan(
+        {"m": ("n",)}, {"a": "b"}, {"m": {"c": "d"}}, {"m": ({"e": "f"},)}, {"g": 1}, {"m": (("h",),)}
+    )
+    assert interned_plan(full) == full
