@@ -11,9 +11,6 @@ class CheckSettings(Section, frozen=True):
     concurrency: Annotated[int, Meta(ge=1, le=256)] = 16
     """How many jobs one AdmissionCheck evaluates at a time."""
     usage_flush_seconds: Annotated[float, Meta(gt=0, le=300)] = 5.0
-    """How long starts and ends of jobs are gathered before a tenant's usage record is written.
-
-    While pods are being bound, starts wait up to 15 seconds more.
-    """
+    """How long starts and ends of jobs are gathered before a tenant's usage record is written."""
     usage_retention_days: Annotated[int, Meta(ge=366, le=1100)] = 400
     """How long daily usage is kept. A yearly budget needs a whole year of it."""

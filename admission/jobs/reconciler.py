@@ -43,7 +43,7 @@ from kube.runtime.client import ApiError
 
 _POD_SECONDS = 0.03
 _STARTING_POD_SECONDS = 0.3
-"""Nothing waits for the news that a pod is on its way up."""
+"""For a pod that is neither ready nor stopping. No start and no release of quota waits for such news."""
 _OUT_OF_DATE = PendingCause("PendingEvaluation", "the job has changed, and its Workload is being updated")
 _UNLISTED = PendingCause("Misconfigured", "Muster cannot list jobs of this kind; the sidecar's log says why")
 

@@ -1,13 +1,9 @@
 """Reads pods and pod templates into placement's types."""
 
-import sys
-
 import msgspec
 
 from kube.api.meta import Time
-from kube.interning import interned
-from kube.objects.hami import card_uses
-from kube.objects.requests import is_sidecar, pod_requests
+from kube.objects.requests import is_sidecar
 from kube.resources import Json
 from placement.model.constraints import (
     Constraints,
@@ -23,7 +19,6 @@ from placement.model.constraints import (
     Spread,
     Toleration,
 )
-from placement.model.gang import AssignedPod
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -46,25 +41,6 @@ def constraints_of(pod: Json) -> Constraints:
         pod_anti_affinity=anti_affinity_terms(spec, labels),
         spread=_spread(spec, "DoNotSchedule", labels),
         preferences=_preferences(spec, labels),
-    )
-
-
-def assigned_pod_of(pod: Json) -> AssignedPod | None:
-    """What the pod uses on its node, keyed by its UID. None if it is unbound or has ended."""
-    metadata, spec = pod["metadata"], pod["spec"]
-    if not spec.get("nodeName") or has_ended(pod):
-        return None
-    labels = metadata.get("labels") or {}
-    return AssignedPod(
-        key=metadata["uid"],
-        node=sys.intern(spec["nodeName"]),
-        requests=interned(pod_requests(spec, pod.get("status"))),
-        namespace=sys.intern(metadata["namespace"]),
-        labels=interned(labels),
-        host_ports=host_ports(spec),
-        pod_anti_affinity=anti_affinity_terms(spec, labels),
-        terminating="deletionTimestamp" in metadata,
-        cards=card_uses(pod),
     )
 
 

@@ -3,12 +3,9 @@
 The API server limits both.
 """
 
-import asyncio
 import math
 import time
 from collections.abc import Callable
-
-from kube.runtime.waiting import wait_for_event
 
 _QUIET_SECONDS = 0.25
 LONGEST_DELAY_SECONDS = 15.0
@@ -26,8 +23,3 @@ class WriteThrottle:
     def delay(self, waited: float) -> float:
         """How much longer a write that has `waited` this long should wait. 0 means that it may go ahead."""
         return max(0.0, min(self._noted_at + _QUIET_SECONDS - self._clock(), LONGEST_DELAY_SECONDS - waited))
-
-    async def wait(self, unless: asyncio.Event) -> None:
-        since = self._clock()
-        while not unless.is_set() and (delay := self.delay(self._clock() - since)):
-            await wait_for_event(unless, delay)

@@ -5,12 +5,10 @@ A Workload keeps its finalizer until its usage is stored, so that a new leader c
 
 import asyncio
 import contextlib
-import logging
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import timedelta
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -20,6 +18,7 @@ from admission.checks.budget.gpu_shares import GpuShares
 from admission.checks.budget.shards import Account, Shards
 from admission.checks.budget.store import UsageStore
 from admission.checks.budget.vanished_pods import VanishedPod, kill_times, short_name
+from admission.checks.budget.writer import UsageWriter
 from admission.checks.settings import CheckSettings
 from admission.controllers.handle import Handle
 from admission.jobs.pods import JobPod
@@ -34,8 +33,6 @@ from kube.resources import Json
 from kube.runtime.client import ApiError
 from kube.runtime.informer import Informer
 from kube.runtime.waiting import wait_for_event
-
-log = logging.getLogger(__name__)
 
 _LAST_WRITE_SECONDS = 2.0
 _SHORTEST_PAUSE_SECONDS = 0.1
@@ -67,6 +64,7 @@ class UsageMeter:
         self.shares = GpuShares(handle)
         self._handle, self._watches, self._settings = handle, watches, settings
         self._store = UsageStore(handle.client)
+        self._writer = UsageWriter(self._store, handle.workloads, settings.usage_retention_days)
         self._shards: dict[tuple[str, str], Shards] = defaultdict(Shards)
         """The same records, by ClusterQueue and namespace."""
         self._budgets = Informer(handle.client, Budget.resource, _budget_and_edit_time, self._budget_changed)
@@ -85,10 +83,7 @@ class UsageMeter:
         """The pods whose start is among the events."""
         self._ends: dict[str, dict[int, ledger.RunEnd]] = defaultdict(dict)
         """By Workload UID and attempt, the ends that are not in the records yet."""
-        self._unwritten: dict[Account, set[str]] = defaultdict(set)
-        """The records to write, each with the UIDs of the Workloads that wait for that."""
-        self._writing: dict[Account, set[str]] = {}
-        self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+        self._changed, self._urgent = self._writer.changed, asyncio.Event()
         handle.workload_controller.has_unstored_usage = self._has_unstored_usage
 
     def owed(self, uid: str, now: float) -> float:
@@ -103,18 +98,17 @@ class UsageMeter:
             await self._budgets.synced.wait()
             records = await self._store.load()
             for record in await self._store.with_outdated_copies(records):
-                self._mark(Account.of(record))
+                self._writer.mark(Account.of(record))
             self._restore(records)
             try:
                 await self._end_vanished()
                 self.loaded.set()
-                if self._unwritten:  # Or a series of short-lived leaders would never store it.
+                if self._writer.unwritten:  # Or a series of short-lived leaders would never store it.
                     self._urgent.set()
                 while True:
                     self._handle.workload_controller.usage_stored()
                     await self._changed.wait()
                     await wait_for_event(self._urgent, self._settings.usage_flush_seconds)
-                    await self._handle.throttle.wait(unless=self._urgent)
                     await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)
                     await self._flush()
             finally:
@@ -139,14 +133,14 @@ class UsageMeter:
             self._shards[account[:2]].records.append(record)
             for budget, edited_at in self._budgets.items.values():
                 if prices.note_prices(record, budget, max(edited_at, record.written_at or 0)):
-                    self._mark(account)
+                    self._writer.mark(account)
             if record.settled_before is None:
                 ends = {uid: self._ended_at(uid, pods[uid].values(), at) for uid, at in latest_ends.items()}
                 record.job_usage = {
                     uid: runs.job_usage_of(workloads[uid].workload) for uid in ends if uid in workloads
                 }
                 ledger.switch_to_pods(record, ends, now)
-                self._mark(account)
+                self._writer.mark(account)
             for uid, meter in record.jobs.items():
                 self._set_account(uid, account)
                 self._running[uid] = dict.fromkeys(
@@ -311,7 +305,7 @@ class UsageMeter:
         self._running.setdefault(info.uid, {})[pod] = running
         self._seen.add(pod)
         self._events.append(_PodEvent(at, info.uid, pod, running, interned(size)))
-        self._mark(account, info.uid)
+        self._writer.mark(account, info.uid)
 
     def _choose_account(self, uid: str, cluster_queue: str, namespace: str) -> Account:
         shards = self._shards[cluster_queue, namespace]
@@ -332,7 +326,7 @@ class UsageMeter:
     def _end(self, uid: str, pod: str, at: float) -> None:
         if running := self._running.get(uid, {}).pop(pod, None):
             self._events.append(_PodEvent(max(at, running.since), uid, pod, running))
-            self._mark(running.account, uid)
+            self._writer.mark(running.account, uid)
 
     def catch_up(self) -> None:
         """Brings the records up to date. Events are applied in the order of their own times."""
@@ -362,9 +356,10 @@ class UsageMeter:
                 uncredited = meter.attempt_gpu_seconds
                 ledger.end_attempt(record, uid, end)
                 if uncredited or uid not in record.jobs:
-                    self._mark(account)
+                    self._writer.mark(account)
             if uid not in record.jobs:
                 self._set_account(uid, None)
+                self._shards[account[:2]].closed[uid] = record
                 self._running.pop(uid, None)
 
     def _mark_borrowed(self, queues: Iterable[str], at: float) -> None:
@@ -372,7 +367,7 @@ class UsageMeter:
             if queue := self._handle.config.cluster_queues.get(name):
                 records = (record for record in self.records.values() if record.cluster_queue == name)
                 for record in ledger.mark_borrowed(records, runs.nominal_quota(queue.spec), at):
-                    self._mark(Account.of(record))
+                    self._writer.mark(Account.of(record))
 
     def _config_changed(self) -> None:
         self.catch_up()
@@ -381,50 +376,17 @@ class UsageMeter:
     def _budget_changed(self, name: str, old: object, new: tuple[Budget, float] | None) -> None:
         for account, record in self.records.items():
             if new and prices.note_prices(record, new[0], time.time()):
-                self._mark(account)
+                self._writer.mark(account)
                 self._urgent.set()
 
-    def _mark(self, account: Account, *uids: str) -> None:
-        self._unwritten[account].update(uids)
-        self._changed.set()
-
     def _has_unstored_usage(self, uid: str) -> bool:
-        if not self.loaded.is_set() or self._running.get(uid):
-            return True
-        return any(uid in uids for uids in (*self._unwritten.values(), *self._writing.values()))
+        return not self.loaded.is_set() or bool(self._running.get(uid)) or self._writer.is_awaited_by(uid)
 
     async def _flush(self) -> None:
         self._changed.clear()
         self._urgent.clear()
         await self._end_vanished()
-        self.catch_up()
-        began = time.time()
-        for tenant, accounts in groupby(sorted(self._unwritten), key=lambda account: account[:2]):
-            stored = [await self._write(account) for account in accounts]
-            if all(stored):
-                self._shards[tenant].stored_until = began
-
-    async def _write(self, account: Account) -> bool:
-        self.catch_up()
-        record, shards, now = self.records[account], self._shards[account[:2]], time.time()
-        self._writing = {account: self._unwritten.pop(account)}
-        others_wait = any(Account.of(other) in self._unwritten for other in shards.records)
-        ledger.settle(record, shards.stored_until if others_wait else now)
-        oldest = ledger.day_of(now) - timedelta(self._settings.usage_retention_days)
-        try:
-            snapshot = self._store.snapshot(record, oldest, now)
-            await self._store.write(record, snapshot)
-            self._writing = {account: set()}
-            await self._store.copy(record, snapshot)
-            await self._store.delete_pages_before(record, oldest)
-            self._writing = {}
-            return True
-        except ApiError as error:
-            log.warning("usage not stored", extra={"account": account, "error": error.message})
-            return False
-        finally:
-            for unwritten, uids in self._writing.items():
-                self._mark(unwritten, *uids)
+        await self._writer.flush(self.records, self._shards, self.catch_up)
 
 
 def _budget_and_edit_time(raw: Json) -> tuple[Budget, float]:

@@ -1,10 +1,11 @@
-"""Spreads a tenant's jobs over several UsageRecords, so that none outgrows what etcd stores.
+"""Spreads a tenant's jobs over several UsageRecords, since etcd limits the size of each.
 
 Each shard is a whole record, and readers add them up. They are written one at a time, so a shard's
 `settled_before` may only move past a time when every shard has stored what happened before it.
 """
 
 from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple
 
 from admission.checks.budget import ledger
@@ -30,6 +31,8 @@ class Shards:
         self.records: list[UsageRecordSpec] = []
         self.jobs: Counter[int] = Counter()
         """By shard, how many jobs have their meter there, or are about to."""
+        self.closed: dict[str, UsageRecordSpec] = {}
+        """By UID, the shard that no longer has the job's meter, while the stored one may."""
         self.stored_until = 0.0
         """What this leader saw before this time has been written, in every shard."""
 
@@ -52,7 +55,10 @@ class Shards:
         """Where the job's meter goes: to its earlier usage, or to the first shard that is not full."""
         known = (record for record in self.records if uid in record.job_usage)
         not_full = (record for record in self.records if self.jobs[record.shard] < JOBS_PER_SHARD)
-        return next(known, None) or next(not_full, None)
+        return self.closed.get(uid) or next(known, None) or next(not_full, None)
+
+    def note_stored(self, record: UsageRecordSpec, meters: Container[str]) -> None:
+        self.closed = {uid: each for uid, each in self.closed.items() if each is not record or uid in meters}
 
     def add_record(self, cluster_queue: str, namespace: str) -> UsageRecordSpec:
         number = max((record.shard + 1 for record in self.records), default=0)

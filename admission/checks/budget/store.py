@@ -5,6 +5,7 @@ A record changes in one write. A page is written before the record that lists it
 
 import hashlib
 import logging
+from collections.abc import Container
 from datetime import date
 
 import msgspec
@@ -22,10 +23,10 @@ log = logging.getLogger(__name__)
 _PAGE_BYTES = 128 * 1024
 
 
-def take_pages(record: UsageRecordSpec, today: date) -> list[UsageRecordSpec]:
-    """Moves `job_usage` to new pages for as long as it fills one."""
+def take_pages(record: UsageRecordSpec, today: date, kept: Container[str] = ()) -> list[UsageRecordSpec]:
+    """Moves `job_usage` to new pages for as long as it fills one. The jobs in `kept` stay."""
     pages, size, taken = [], 0, []
-    for uid, usage in list(record.job_usage.items()):
+    for uid, usage in [each for each in record.job_usage.items() if each[0] not in kept]:
         taken.append(uid)
         if (size := size + len(uid) + len(msgspec.json.encode(usage))) >= _PAGE_BYTES:
             number = str(max(map(int, record.pages), default=0) + 1)
@@ -78,11 +79,13 @@ class UsageStore:
             if record.written_at is None or written.get(name_of(record)) != record.written_at.text()
         ]
 
-    def snapshot(self, record: UsageRecordSpec, oldest: date, now: float) -> Json:
+    def snapshot(self, record: UsageRecordSpec, oldest: date, now: float, kept: Container[str]) -> Json:
         """Trims the record, and returns what `write` is to store."""
         record.written_at = Time(now)
         ledger.forget_before(record, oldest)
-        self._unwritten_pages.setdefault(name_of(record), []).extend(take_pages(record, ledger.day_of(now)))
+        self._unwritten_pages.setdefault(name_of(record), []).extend(
+            take_pages(record, ledger.day_of(now), kept)
+        )
         return encode(record)
 
     async def write(self, record: UsageRecordSpec, snapshot: Json) -> None:

@@ -26,6 +26,24 @@ def test_a_job_goes_to_its_earlier_usage_or_else_to_the_first_shard_that_is_not_
     assert (shards.record_for("new"), shards.record_for("known")) == (None, second)
 
 
+def test_a_job_returns_to_a_shard_that_may_still_be_stored_with_its_meter():
+    shards, first, second = two_shards()
+    shards.closed["job"] = second
+    shards.note_stored(first, ())
+    shards.note_stored(second, {"job"})
+    assert shards.record_for("job") is second
+    shards.note_stored(second, ())
+    assert shards.record_for("job") is first
+
+
+def test_a_job_that_is_kept_out_of_the_pages_is_still_known_to_have_started():
+    shards, first, _ = two_shards()
+    first.written_at = Time(1010)
+    first.job_usage = {str(number): JobUsage(job="x" * 200) for number in range(1000)}
+    assert take_pages(first, ledger.day_of(0), kept={"0"})
+    assert shards.has_seen_start("0", 1005) and not shards.has_seen_start("1", 1005)
+
+
 def test_a_new_shard_has_the_history_of_prices():
     shards = Shards()
     first = shards.add_record("q", "ns")

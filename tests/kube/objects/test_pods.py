@@ -1,6 +1,6 @@
 import pytest
 
-from kube.objects.pods import REQUIRED, assigned_pod_of, constraints_of
+from kube.objects.pods import REQUIRED, constraints_of
 from kube.objects.volumes import Storage, VolumeNotReady, claim_of, storage_class_of, volume_of
 from placement.model.constraints import HostPort
 
@@ -27,13 +27,6 @@ def test_label_keys_narrow_the_selector_and_soft_spread_is_left_out():
     selector = constraints.pod_anti_affinity[0].label_selector
     assert (selector.matches({"run": "7"}), selector.matches({"run": "8"})) == (True, False)
     assert constraints.spread == ()
-
-
-def test_a_terminating_pod_counts_on_its_node_and_an_ended_one_does_not():
-    metadata = {"uid": "u", "namespace": "n", "deletionTimestamp": "2026-01-01T00:00:00Z"}
-    pod = {"metadata": metadata, "spec": {"nodeName": "a", "containers": []}}
-    assert assigned_pod_of(pod).terminating
-    assert assigned_pod_of(pod | {"status": {"phase": "Succeeded"}}) is None
 
 
 def local_volume(host, size="10Gi"):
