@@ -40,6 +40,7 @@ class GangQueue:
         self._running = False
         for handle in filter(None, (*self._queued.values(), *self._timers.values(), *self._lazy.values())):
             handle.cancel()
+        self._lazy.clear()
 
     def enqueue(self, key: GangKey) -> None:
         if key in self._queued:
@@ -55,11 +56,17 @@ class GangQueue:
         """For a change that nothing waits for. Most such changes then share another's reconcile."""
         if not self._running:
             self.enqueue(key)
-        elif key not in self._queued and key not in self._lazy:
+        elif key not in self._lazy:
             self._lazy[key] = self._loop.call_later(_LAZY_SECONDS, self.enqueue, key)
 
+    def flush(self, key: GangKey | None = None) -> None:
+        """Runs the reconcile that was put off for this gang, or those of all gangs."""
+        for each in list(self._lazy) if key is None else [key] if key in self._lazy else []:
+            self._run(each)
+
     def _run(self, key: GangKey) -> None:
-        del self._queued[key]
+        if handle := self._queued.pop(key, None):
+            handle.cancel()
         for timers in (self._timers, self._lazy):
             if timer := timers.pop(key, None):
                 timer.cancel()

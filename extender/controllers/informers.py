@@ -10,7 +10,7 @@ from extender.controllers.topologies import TopologyController
 from extender.core.devices import DeviceCapacity
 from extender.core.ledger import Ledger
 from extender.core.nominations import reserved_nodes
-from extender.core.pods import PodInfo, pod_of
+from extender.core.pods import GangKey, PodInfo, pod_of
 from extender.core.state import Member
 from extender.settings import ExtenderSettings
 from kube.api.capacity_reservation import CapacityReservation
@@ -36,9 +36,15 @@ _UNWATCHED_SECONDS = 60.0
 
 class Informers:
     def __init__(
-        self, client: Client, ledger: Ledger, settings: ExtenderSettings, pod_changed: Callable[[str], None]
+        self,
+        client: Client,
+        ledger: Ledger,
+        settings: ExtenderSettings,
+        pod_changed: Callable[[str], None],
+        flush: Callable[[GangKey | None], None],
     ) -> None:
-        self._client = client
+        """`flush` runs before a loss, so that a gang that was complete is known to have been."""
+        self._client, self._flush = client, flush
         self._ledger, self._settings, self._pod_changed = ledger, settings, pod_changed
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._unwatched: dict[str, float] = {}
@@ -142,6 +148,8 @@ class Informers:
         return None if pod.end and pod.gang is None else pod
 
     def _on_pod(self, uid: str, old: PodInfo | None, new: PodInfo | None) -> None:
+        if old and old.gang and old.node and (new is None or new.terminating or new.end):
+            self._flush(old.gang)
         if new:
             self._unwatched.pop(new.uid, None)
             self._ledger.observe(new, time.time())
@@ -178,6 +186,7 @@ class Informers:
 
     def _on_node(self, name: str, old: Node | None, new: Node | None) -> None:
         if new is None:
+            self._flush(None)
             self._ledger.remove_node(name)
         else:
             self._device_capacity.update(new)

@@ -49,3 +49,25 @@ async def test_lazy_changes_share_the_next_reconcile_or_get_one_of_their_own():
     await asyncio.wait_for(seen.wait(), 30)
     assert reconciled == ["shared", "alone"]
     queue.stop()
+
+
+async def test_a_flush_runs_only_what_was_put_off_and_that_once():
+    reconciled = []
+
+    def reconcile(gang, now):
+        reconciled.append(gang.name)
+        return NEVER
+
+    queue = GangQueue(reconcile, lambda gang: 8)
+    queue.start()
+    for name in ("both", "urgent"):
+        queue.enqueue(key(name))
+    for name in ("both", "lazy"):
+        queue.enqueue_lazily(key(name))
+    for name in ("both", "both", "urgent"):
+        queue.flush(key(name))
+    assert reconciled == ["both"]
+    queue.flush()
+    await asyncio.sleep(0)
+    assert reconciled == ["both", "lazy", "urgent"]
+    queue.stop()
