@@ -57,7 +57,7 @@ class Informers:
         self._unmodelled: dict[str, Json] = {}
         """By UID: waiting pods to read again when the catalog of devices changes."""
         self._nodes = Informer(client, NODES, node_of, self._on_node)
-        self._pods = Informer(client, PODS, self._read_pod, self._on_pod, batched=True, by_uid=True)
+        self._pods = Informer(client, PODS, self._read_pod, self._on_pod, by_uid=True)
         self.topology = TopologyController(client, settings.topology_levels, ledger.capacity_freed)
         self.informers: list[Informer[Any]] = [
             self._nodes,

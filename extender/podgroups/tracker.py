@@ -103,7 +103,9 @@ class PodGroupTracker:
 def _summary(reservation: ReservationInfo, gang_info: GangInfo) -> tuple[str, str, str]:
     """The phase, reason and message of a PodGroup that has this reservation."""
     state, where = reservation.lifecycle, describe(reservation.plan.domain)
-    waits = gang_info.unassigned and not gang_info.solve.running
+    # A pod whose predecessor is still terminating waits for that slot, and not for capacity.
+    leaving = sum(1 for slot in reservation.all_slots() if slot.member and slot.member.pod.terminating)
+    waits = len(gang_info.unassigned) > leaving and not gang_info.solve.running
     if state.failed:
         return "Failed" if is_rollback(reservation) else "Pending", state.reason, state.message
     if not reservation.start.was_complete:
