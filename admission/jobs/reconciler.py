@@ -41,7 +41,8 @@ from kube.api.workload import FINISHED, REQUEUED, Workload
 from kube.interning import interned
 from kube.runtime.client import ApiError
 
-_POD_SECONDS = 0.03
+_POD_SECONDS = 0.005
+"""Short, since the watch has already gathered the events."""
 _STARTING_POD_SECONDS = 0.3
 """For a pod that is neither ready nor stopping. No start and no release of quota waits for such news."""
 _OUT_OF_DATE = PendingCause("PendingEvaluation", "the job has changed, and its Workload is being updated")
