@@ -10,7 +10,7 @@ from kube import keys
 from kube.api.meta import Time
 from tests.e2e.admission.steps import wait_reason
 from tests.e2e.lifecycle.support import FRAGILE, audit
-from tests.harness.api import ApiError
+from tests.harness.api import ApiError, condition
 from tests.harness.builders import RACK, job, pod, pod_group
 
 ONE_SPARE = {keys.SPARE_NODES: "1"}
@@ -88,13 +88,14 @@ def test_idle_spares_are_billed_and_a_job_without_retries_restarts_on_one(cluste
         meter = ChainMap(*stored)[uid]
         assert sum(meter["gpus"].values()) == 24
         starts = [each["status"]["startTime"] for each in cluster.pods("train")]
-        starts.append(status["idleSparesChangedAt"])
-        due = sum(8 * (meter["countedUntil"] - Time.parse(start)) for start in starts)
+        spare_from = max(map(Time.parse, (status["idleSparesChangedAt"], admitted["lastTransitionTime"])))
+        due = sum(8 * (meter["countedUntil"] - start) for start in (*map(Time.parse, starts), spare_from))
         return meter.get("attemptGpuSeconds", 0), due
 
-    uid = cluster.workload("train")["metadata"]["uid"]
+    workload = cluster.workload("train")
+    uid, admitted = workload["metadata"]["uid"], condition(workload, "Admitted")
     billed, due = cluster.wait(billed_and_due, "the spare to be metered")
-    assert billed == pytest.approx(due, abs=1)
+    assert billed == pytest.approx(due, abs=0.01)
     cluster.create(job("rival", gpus=8, queue="main"))
     label = {f"{keys.FATAL_CONDITION_PREFIX}InfiniBandDown": "true"}
     cluster.patch("Node", faulty, {"metadata": {"labels": label}})
