@@ -36,20 +36,25 @@ class Ticket(Part):
     attempt: int
     version: int
     state: CheckState
+    since: str = ""
+    """When the check took that state. A new leader may reuse a version that its predecessor never stored."""
+
+
+def _since(state: AdmissionCheckState) -> str:
+    return (state.last_transition_time or Time(0)).text()
 
 
 def ticket_for(info: WorkloadInfo, state: AdmissionCheckState) -> Ticket:
     metadata, attempt = info.workload.metadata, info.workload.status.attempt
-    return Ticket(
-        metadata.namespace, metadata.name, metadata.uid, state.name, attempt, state.version, state.state
-    )
+    subject = metadata.namespace, metadata.name, metadata.uid
+    return Ticket(*subject, state.name, attempt, state.version, state.state, _since(state))
 
 
 def request_body(workload: Workload, ticket: Ticket, callback: Json) -> Json:
     metadata, admission = encode(workload.metadata), workload.status.admission
     wanted = ("namespace", "name", "uid", "labels", "annotations", "ownerReferences")
     return {
-        "id": f"{ticket.uid}/{ticket.check}/{ticket.attempt}/{ticket.version}",
+        "id": f"{ticket.uid}/{ticket.check}/{ticket.attempt}/{ticket.version}/{ticket.since}",
         "check": ticket.check,
         "attempt": ticket.attempt,
         "renewal": ticket.state == "Ready",
@@ -105,11 +110,12 @@ def callback_result(ticket: Ticket, reply: Reply, workload: Workload | None) -> 
         return "Stale"
     if state is None or (status.attempt, state.version) < (ticket.attempt, ticket.version):
         return "Early"  # The leader sent the request before its status write was stored.
+    same_request = state.version == ticket.version and ticket.since in ("", _since(state))
     if reply.state in ("Retry", "Rejected"):
         if state.state == reply.state:
             return "Duplicate"
         return "Stale" if state.state == "Rejected" else "Applied"
-    current = (state.version, state.state) == (ticket.version, ticket.state)
+    current = same_request and state.state == ticket.state
     if current and (reply.state == "Ready" or (state.state == "Pending" and reply.message != state.message)):
         return "Applied"
     return "Duplicate" if state.state == reply.state else "Stale"

@@ -9,7 +9,7 @@ import zlib
 from admission.policy.observations import CheckResult
 from admission.policy.workload import checks
 from admission.policy.workload.cache import WorkloadCache
-from admission.policy.workload.info import WorkloadInfo
+from admission.policy.workload.info import StoredChecks, WorkloadInfo
 from kube.api.meta import Time
 from kube.api.workload import AcceptedCheck, AdmissionCheckState, WorkloadStatus
 
@@ -39,6 +39,7 @@ def as_accepted(stored: WorkloadStatus) -> list[AdmissionCheckState]:
 def observe(cache: WorkloadCache, info: WorkloadInfo, stored: WorkloadStatus) -> None:
     state, written = info.stored_checks, {each.name: each for each in stored.admission_checks}
     if stored.accepted_checks:
+        state.foreign = () if stored.epoch == cache.epoch else _opened_by_another(state, stored)
         state.last_accepted = stored.attempt, stored.accepted_checks
     elif state.last_accepted and written:
         cache.update_status(info, urgent=True)  # A controller wrote only the fields that it knows.
@@ -50,7 +51,7 @@ def observe(cache: WorkloadCache, info: WorkloadInfo, stored: WorkloadStatus) ->
         check, seen = checks.find(info, own.name), written.get(own.name)
         if check is None:
             continue
-        if seen is None:
+        if seen is None or (seen.state == "Ready" and own.name in state.foreign):
             cache.update_status(info, urgent=True)
         elif not _is_result(info, check, own, seen):
             reworded = _checksum(seen) != own.message_checksum
@@ -61,6 +62,13 @@ def observe(cache: WorkloadCache, info: WorkloadInfo, stored: WorkloadStatus) ->
             # Correct only a check that is open. A controller that answers a closed one would never stop.
             if not counted and checks.is_answerable(cache, info, own.name):
                 cache.update_status(info, urgent=True)
+
+
+def _opened_by_another(state: StoredChecks, stored: WorkloadStatus) -> tuple[str, ...]:
+    """Two leaders count versions from the same start, so only its time tells their requests apart."""
+    before = state.last_accepted[1] if state.last_accepted else []
+    known = {(own.name, own.since) for own in before if own.name not in state.foreign}
+    return tuple(own.name for own in stored.accepted_checks if (own.name, own.since) not in known)
 
 
 def _is_result(

@@ -185,6 +185,8 @@ class StoredChecks(Struct):
 
     last_accepted: tuple[int, list[AcceptedCheck]] | None = None
     """The attempt and its `acceptedChecks`, in case a controller's write drops them."""
+    foreign: tuple[str, ...] = ()
+    """Those of them that a deposed leader's late write opened, for an admission that is not this leader's."""
     last_states: Mapping[str, tuple[int, CheckState]] = NOTHING
     """By check, the version that was written over, and the state."""
 

@@ -14,6 +14,7 @@ from admission.policy.workload.info import (
     Attempt,
     SpareState,
     StartState,
+    StoredChecks,
     WorkloadInfo,
     WorkloadPhase,
 )
@@ -35,10 +36,11 @@ from kube.interning import NOTHING, intern_status
 
 def load(cache: WorkloadCache, stored: Workload) -> WorkloadInfo:
     """Everything durable is in the status, so a new Workload and one found after a restart are read alike."""
+    accepted = stored.status.accepted_checks
     status = replace(
         stored.status,
         conditions=[copy(condition) for condition in stored.status.conditions],
-        admission_checks=check_results.as_accepted(stored.status) if stored.status.accepted_checks else [],
+        admission_checks=check_results.as_accepted(stored.status) if accepted else [],
         accepted_checks=[],
     )
     intern_status(status)
@@ -57,6 +59,7 @@ def load(cache: WorkloadCache, stored: Workload) -> WorkloadInfo:
         phase=phase,
         attempt=attempt,
         opened_versions={each.name: each.version for each in status.admission_checks} or NOTHING,
+        stored_checks=StoredChecks((status.attempt, accepted) if accepted else None),
         evictions_due=bool(status.evictions),
     )
     if info.has_condition(DEACTIVATION_TARGET):

@@ -2,6 +2,7 @@ import pytest
 from msgspec import structs
 
 from admission.checks.service.protocol import Reply, Ticket, callback_result, read_reply, sign, verify
+from kube.api.meta import Time
 from kube.api.workload import WorkloadStatus
 from tests.admission.checks.builders import state, workload
 
@@ -36,6 +37,20 @@ def test_a_token_opens_only_its_own_ticket():
 def test_which_callbacks_count(reply, attempt, version, stored, expected):
     status = WorkloadStatus(attempt=attempt, admission_checks=[state(stored, version=version)])
     assert callback_result(TICKET, Reply(reply), workload(status=status)) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "since", "expected"),
+    [
+        ("Ready", "1970-01-01T00:00:10.500000Z", "Applied"),
+        ("Ready", "1970-01-01T00:00:07Z", "Stale"),
+        ("Rejected", "1970-01-01T00:00:07Z", "Applied"),
+    ],
+)
+def test_a_request_that_was_never_stored_does_not_pass_a_later_one_of_its_version(reply, since, expected):
+    status = WorkloadStatus(attempt=2, admission_checks=[state(version=3, last_transition_time=Time(10.5))])
+    ticket = structs.replace(TICKET, since=since)
+    assert callback_result(ticket, Reply(reply), workload(status=status)) == expected
 
 
 def test_a_job_made_again_under_its_name_is_another_job():

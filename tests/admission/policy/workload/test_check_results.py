@@ -4,7 +4,7 @@ import pytest
 
 from admission.policy.effects import UpdateStatus
 from kube.api.meta import Time
-from tests.admission.policy.workload.builders import ScriptedLifecycle
+from tests.admission.policy.workload.builders import ScriptedLifecycle, as_json
 
 
 @pytest.fixture
@@ -148,4 +148,45 @@ def test_a_controller_that_writes_only_the_fields_of_kueue_is_accepted(simulatio
         raw["status"]["admissionChecks"] = [{"name": "gate", "state": "Ready"}]
 
     simulation.edit("a", as_kueue)
+    assert simulation.running() == {"a": 1}
+
+
+def late_write(simulation):
+    """The status that a leader sent before it was deposed, and that arrives once the next has started."""
+    simulation.block(UpdateStatus)
+    simulation.add("b")
+    late = as_json(simulation.engine.status_update("b").status)
+    simulation.advance(1)
+    simulation.blocked = ()
+    simulation.restart()
+    simulation.block(UpdateStatus)
+    simulation.edit("b", lambda raw: raw.update(status=late))
+
+
+@pytest.mark.parametrize("fields", [None, ("conditions", "admission", "admissionChecks")])
+def test_ready_for_the_admission_of_a_deposed_leader_does_not_count_for_another(simulation, fields):
+    def approve(raw):
+        raw["status"] = {field: raw["status"][field] for field in fields or raw["status"]}
+        raw["status"]["admissionChecks"][0]["state"] = "Ready"
+
+    late_write(simulation)
+    simulation.edit("b", approve)
+    simulation.edit("b", lambda raw: raw["metadata"].update(labels={"touched": "yes"}))
+    simulation.block()
+    assert (simulation.check("b").state, simulation.running()) == ("Pending", {})
+    simulation.write_check("b", "Ready")
+    assert list(simulation.running()) == ["b"]
+
+
+def test_a_rejection_counts_although_a_deposed_leader_wrote_the_status(simulation):
+    late_write(simulation)
+    simulation.write_check("b", "Rejected")
+    simulation.block()
+    assert not simulation.workloads["b"].spec.active
+
+
+def test_ready_counts_on_the_status_that_a_new_leader_found(simulation):
+    simulation.restart()
+    assert simulation.status("a").epoch != 1
+    simulation.write_check("a", "Ready")
     assert simulation.running() == {"a": 1}
