@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kube.api.meta import ObjectMeta
 from kube.api.workload import Admission, WorkloadSpec, WorkloadStatus
-from placement.model.constraints import Constraints
+from placement.model.constraints import Constraints, Labels
 from placement.model.gang import Gang, Role
 from placement.model.outcome import Plan
 
@@ -24,7 +24,6 @@ class _Nothing(dict[Any, Any]):
 NOTHING: Mapping[Any, Any] = _Nothing()
 """The default for a map that is nearly always empty. With `{}`, each record would get one of its own."""
 
-_EMPTY: dict[Any, Any] = {}
 _RECENT = 1024
 """Siblings come close together, and what all jobs have in common stays recent."""
 _LARGEST_BYTES = 4096
@@ -66,15 +65,22 @@ def _with_interned_text(mapping: dict[Any, Any]) -> dict[Any, Any]:
     }
 
 
+def interned_labels(labels: Labels) -> tuple[Labels, Labels]:
+    """A pod's labels in two parts: those that its siblings have too, and those that give its index."""
+    shared = labels.copy()
+    indexes = {key: shared.pop(key) for key in labels if key.endswith("index")}
+    return interned(shared), interned(indexes)
+
+
 def interned_plan(plan: Plan) -> Plan:
     return replace(
         plan,
         nodes={sys.intern(role): tuple(map(sys.intern, nodes)) for role, nodes in plan.nodes.items()},
-        domain=interned(plan.domain) if plan.domain else _EMPTY,
-        role_domains=interned(plan.role_domains) if plan.role_domains else _EMPTY,
-        slice_domains=plan.slice_domains or _EMPTY,
+        domain=interned(plan.domain),
+        role_domains=interned(plan.role_domains),
+        slice_domains=interned(plan.slice_domains),
         spanned=interned(plan.spanned),
-        cards=plan.cards or _EMPTY,
+        cards=interned(plan.cards),
     )
 
 
@@ -130,10 +136,8 @@ def intern_admission(admission: Admission) -> None:
     admission.cluster_queue = sys.intern(admission.cluster_queue)
     admission.pod_set_assignments = interned(admission.pod_set_assignments)
     admission.terms = interned(admission.terms)
-    admission.domain, admission.check_selectors = (
-        admission.domain or _EMPTY,
-        admission.check_selectors or _EMPTY,
-    )
+    admission.domain = interned(admission.domain)
+    admission.check_selectors = interned(admission.check_selectors)
 
 
 def intern_status(status: WorkloadStatus) -> None:
@@ -144,4 +148,4 @@ def intern_status(status: WorkloadStatus) -> None:
         condition.type, condition.reason = sys.intern(condition.type), sys.intern(condition.reason)
     for entry in status.history:
         entry.action, entry.reason = sys.intern(entry.action), sys.intern(entry.reason)
-        entry.flavors, entry.check_versions = interned(entry.flavors), entry.check_versions or _EMPTY
+        entry.flavors, entry.check_versions = interned(entry.flavors), interned(entry.check_versions)

@@ -6,6 +6,7 @@ lowers `disruptionsAllowed` and adds to `disruptedPods`, on condition that the b
 was read. The disruption controller then counts those pods as gone for two minutes.
 """
 
+import asyncio
 import time
 from collections.abc import Iterable
 
@@ -28,8 +29,9 @@ class BudgetRefused(Exception):
 
 class DisruptionBudgetController:
     def __init__(self, handle: Handle) -> None:
-        # With one worker, two gangs cannot each take a part of what both need.
-        self.queue: WorkQueue[str] = WorkQueue("disruption-budget", self._reconcile, workers=1)
+        self.queue: WorkQueue[str] = WorkQueue("disruption-budget", self._reconcile)
+        self._spending = asyncio.Lock()
+        """So that two gangs cannot each take a part of what both need."""
         self._client, self._loop = handle.client, handle.loop
         self._loop.effect_handlers[SpendBudgets] = lambda request: self.queue.add(request.ref.uid)
 
@@ -40,16 +42,25 @@ class DisruptionBudgetController:
         renewal = info.attempt.budget_renewal.request if info.awaits_pods else None
         if (request := info.attempt.budgets.request or renewal) is None:
             return
-        namespace, refused_by = request.ref.namespace, ""
-        budgets = await self._client.list(DISRUPTION_BUDGETS, namespace)
+        refused_by = ""
         try:
-            patches = spending_patches(budgets, await self._leaving(request, info.plan), time.time())
+            # Most jobs have no budget, and need not wait for their turn to learn that.
+            if info.observed.disruption_budgets or await self._patches(request, info.plan):
+                await self._spend(request, info.plan)
         except BudgetRefused as refusal:
-            patches, refused_by = {}, str(refusal)
-        for name, patch in patches.items():
-            self._loop.fence()
-            await self._client.patch(DISRUPTION_BUDGETS, name, patch, namespace, subresource="status")
+            refused_by = str(refusal)
         self._loop.submit(self._loop.engine.observe_budgets, request, refused_by)
+
+    async def _spend(self, request: SpendBudgets, plan: Plan | None) -> None:
+        namespace = request.ref.namespace
+        async with self._spending:
+            for name, patch in (await self._patches(request, plan)).items():
+                self._loop.fence()
+                await self._client.patch(DISRUPTION_BUDGETS, name, patch, namespace, subresource="status")
+
+    async def _patches(self, request: SpendBudgets, plan: Plan | None) -> dict[str, Json]:
+        budgets = await self._client.list(DISRUPTION_BUDGETS, request.ref.namespace)
+        return spending_patches(budgets, await self._leaving(request, plan), time.time()) if budgets else {}
 
     async def _leaving(self, request: SpendBudgets, plan: Plan | None) -> list[JobPod]:
         """They are read after the budgets, so no budget counts a pod as healthy that seems unready here."""

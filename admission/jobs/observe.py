@@ -198,5 +198,6 @@ def _covering(
 ) -> Iterator[tuple[DisruptionBudget, int]]:
     """Like the disruption controller, this counts only ready pods against a budget."""
     for pdb in budgets:
-        if covered := [pod for pod in pods if not pod.terminating and pdb.selector.matches(pod.labels)]:
+        staying = (pod for pod in pods if not pod.terminating)
+        if covered := [pod for pod in staying if pdb.selector.matches({**pod.labels, **pod.index_labels})]:
             yield pdb.budget, sum(pod.ready for pod in covered)

@@ -1,6 +1,7 @@
 """The one parsed record of a pod that belongs to a queued job."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ from admission.jobs.unstructured import annotations_of, labels_of, value_at
 from kube import keys
 from kube.api.meta import Time, decode
 from kube.api.workload import DrainRequest
-from kube.interning import interned
+from kube.interning import NOTHING, interned_labels
 from kube.objects.hami import card_uses
 from kube.objects.membership import Membership, membership_of
 from kube.objects.pods import REQUIRED, condition_of, ended_at, has_ended
@@ -61,6 +62,8 @@ class JobPod(Struct, frozen=True, gc=False):
     ready: bool
     terminating: bool
     labels: Labels
+    index_labels: Mapping[str, str] = NOTHING
+    """Where they are kept apart, so that siblings share the other labels."""
     stop: PodStop = _NO_STOP
     started_at: float | None = None
     unbound_spec: bytes = b""
@@ -84,11 +87,11 @@ P = TypeVar("P", bound=JobPod)
 
 
 def job_pod_of(raw: Json) -> JobPod | None:
-    """None unless the pod has been admitted. Index labels are left out, so that siblings share one map."""
-    labels = labels_of(raw)
-    if not labels.get(keys.WORKLOAD):
+    """None unless the pod has been admitted."""
+    if not (labels := labels_of(raw)).get(keys.WORKLOAD):
         return None
-    return read_pod(JobPod, raw, {key: value for key, value in labels.items() if not key.endswith("index")})
+    shared, indexes = interned_labels(labels)
+    return read_pod(JobPod, raw, shared, index_labels=indexes)
 
 
 def read_pod(record: type[P], raw: Json, labels: Labels, **more: Any) -> P:
@@ -108,7 +111,7 @@ def read_pod(record: type[P], raw: Json, labels: Labels, **more: Any) -> P:
         phase=sys.intern(status.get("phase") or "Pending"),
         ready=condition_of(raw, "Ready").get("status") == "True",
         terminating=terminating,
-        labels=interned(labels),
+        labels=labels,
         stop=_stop_of(raw) if stops else _NO_STOP,
         started_at=Time.parse(start) if (start := status.get("startTime")) else None,
         unbound_spec=unbound_spec(spec) if waits else b"",

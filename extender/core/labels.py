@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
-from kube.interning import interned
+from kube.interning import interned_labels
 from placement.model.constraints import Labels
 
 
@@ -31,7 +31,6 @@ class IndexedLabels(Mapping[str, str]):
         return self._shared | self._indexes == other
 
 
-def interned_labels(labels: Labels) -> Mapping[str, str]:
-    shared = labels.copy()
-    indexes = {key: shared.pop(key) for key in labels if key.endswith("index")}
-    return IndexedLabels(interned(shared), interned(indexes)) if indexes else interned(shared)
+def compact_labels(labels: Labels) -> Mapping[str, str]:
+    shared, indexes = interned_labels(labels)
+    return IndexedLabels(shared, indexes) if indexes else shared

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from extender.core.labels import interned_labels
+from extender.core.labels import compact_labels
 from kube import keys
 from kube.interning import interned
 from kube.objects.devices.catalog import NO_DEVICES, Catalog, ClaimNotModelled
@@ -153,7 +153,7 @@ def pod_of(
         name=metadata["name"],
         requests=requests,
         node=node,
-        labels=interned_labels({} if end else labels),
+        labels=compact_labels({} if end else labels),
         host_ports=() if end else host_ports(spec),
         pod_anti_affinity=() if end else anti_affinity_terms(spec, labels),
         terminating=bool(metadata.get("deletionTimestamp")),

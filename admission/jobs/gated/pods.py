@@ -148,7 +148,7 @@ def gated_pod_of(raw: Json, kinds: Kinds) -> GatedPod | None:
     return read_pod(
         GatedPod,
         raw,
-        labels,
+        interned(labels),
         gang=_gang_key(raw),
         replica=replica_key_of(raw, kinds),
         version=int(metadata["resourceVersion"]),

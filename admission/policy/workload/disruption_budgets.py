@@ -1,6 +1,6 @@
 """Has a Workload's PodDisruptionBudgets spent before it is evicted, and says on it when they refuse.
 
-The budgets that were observed only tell when it is worth trying. The write to the budget decides.
+The budgets that were observed only tell when it is worth trying again. The write to the budget decides.
 """
 
 from admission.policy.effects import SpendBudgets
@@ -20,21 +20,25 @@ def blocking_budget(cache: WorkloadCache, info: WorkloadInfo, keep: dict[str, in
     """The budget that would refuse now, as far as is known."""
     state, budgets = info.attempt.budgets, info.observed.disruption_budgets
     if budgets != state.at_request:
-        state.at_request = ()
-    if state.refused_by and state.at_request and not cache.is_due(state.retry_at):
+        state.at_request = None
+    if state.refused_by and state.at_request is not None and not cache.is_due(state.retry_at):
         return state.refused_by
     counts = admitted_counts(info.status)
     leaving = sum(max(count - keep.get(role, count if keep else 0), 0) for role, count in counts.items())
     return next((budget.name for budget, pods in budgets if budget.allowed < min(pods, leaving)), "")
 
 
-def spend(cache: WorkloadCache, info: WorkloadInfo, keep: dict[str, int]) -> BudgetState:
+def spend(
+    cache: WorkloadCache, info: WorkloadInfo, keep: dict[str, int], asked_for: tuple[EvictionCause, object]
+) -> BudgetState:
     """Sends the request if that is due. The caller is reconciled again when the response comes."""
     state, request = info.attempt.budgets, SpendBudgets(info.ref(), keep)
     may_allow = not blocking_budget(cache, info, keep)
     retry = state.refused_by and (cache.is_due(state.retry_at) or may_allow)
     if state.request != request or retry:
-        state = BudgetState(request, info.observed.disruption_budgets, cache.now + _RESPONSE_SECONDS)
+        state = BudgetState(
+            request, info.observed.disruption_budgets, cache.now + _RESPONSE_SECONDS, asked_for
+        )
         info.attempt.budgets = state
         cache.effects.append(request)
     return state

@@ -93,9 +93,11 @@ def _proceed(cache: WorkloadCache, info: WorkloadInfo, cause: EvictionCause, inp
     """Take the eviction as far as its notice and its disruption budgets allow."""
     status, grace = info.status, cache.notice_seconds(info) if cause.graceful else 0
     keep = status.pending_eviction.keep if status.pending_eviction and cause.voluntary else {}
-    covered = cause.voluntary and bool(info.observed.disruption_budgets)
-    deadline = _budget_deadline(cache, info, cause) if covered else None
-    protected = covered and not (deadline is not None and cache.is_due(deadline))
+    # A budget or a pod may be newer than what was observed, so the API is asked even if none is known.
+    budgets = info.observed.disruption_budgets
+    may_be_covered = cause.voluntary and (info.phase == "Admitted" or bool(budgets))
+    deadline = _budget_deadline(cache, info, cause) if may_be_covered else None
+    protected = may_be_covered and not (deadline is not None and cache.is_due(deadline))
     # A notice is given only for a stop that can be expected to follow it.
     unsure = protected and not (deadline is not None and cache.is_due(deadline - grace))
     if grace:
@@ -105,7 +107,7 @@ def _proceed(cache: WorkloadCache, info: WorkloadInfo, cause: EvictionCause, inp
         notice = _give_notice(cache, info, cause, _notice_deadline(cache, info, grace), inputs)
         if not _is_acknowledged(info) and not cache.is_due(notice.deadline):
             return
-    if covered and not (state := disruption_budgets.spend(cache, info, keep)).spent:
+    if may_be_covered and not (state := disruption_budgets.spend(cache, info, keep, (cause, inputs))).spent:
         if not state.refused_by and (protected or not cache.is_due(state.respond_by)):
             return
         if protected:
@@ -113,9 +115,11 @@ def _proceed(cache: WorkloadCache, info: WorkloadInfo, cause: EvictionCause, inp
             if status.notice and unsure:
                 withdraw_notice(cache, info, "Its disruption budget no longer allows the eviction")
             return
-        budget = state.refused_by or info.observed.disruption_budgets[0][0].name
-        message = f"The PodDisruptionBudget {budget} could delay the eviction no longer"
-        cache.record(info, "BudgetOverridden", cause.reason, message, warning=True)
+        if budget := state.refused_by or next((known.name for known, _ in budgets), ""):
+            message = f"The PodDisruptionBudget {budget} could delay the eviction no longer"
+            cache.record(info, "BudgetOverridden", cause.reason, message, warning=True)
+    if (asked_for := info.attempt.budgets.asked_for) and asked_for[0] == cause:
+        inputs = asked_for[1] or inputs
     if keep:
         _shrink(cache, info, cause, keep, inputs)
     else:

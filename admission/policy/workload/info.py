@@ -103,10 +103,12 @@ class BudgetState(Struct):
     """The latest try to spend its disruption budgets. Written by `disruption_budgets`."""
 
     request: SpendBudgets | None = None
-    at_request: tuple[tuple[DisruptionBudget, int], ...] = ()
-    """The budgets as they were observed at the request; empty once they have changed, however briefly."""
+    at_request: tuple[tuple[DisruptionBudget, int], ...] | None = None
+    """The budgets as they were observed at the request; None once they have changed, however briefly."""
     respond_by: float = 0.0
     """An eviction whose deadline has come waits no longer than this for the response."""
+    asked_for: tuple[EvictionCause, object] | None = None
+    """The cause and the inputs that decided it, which the eviction's audit record gets after the response."""
     spent: bool = False
     refused_by: str = ""
     retry_at: float = 0.0

@@ -21,8 +21,8 @@ def deployment(replicas, ready_after):
     return core("Deployment", "web", "apps/v1", spec=spec) | {"metadata": metadata}
 
 
-def add_budget(cluster, healthy, **spec):
-    spec["selector"] = {"matchLabels": WEB}
+def add_budget(cluster, healthy, labels=WEB, **spec):
+    spec["selector"] = {"matchLabels": labels}
     cluster.create(core("PodDisruptionBudget", "web", "policy/v1", spec=spec))
 
     def counted():
@@ -136,6 +136,18 @@ def test_a_gang_waits_until_its_budget_allows_all_of_it_and_then_tells_who_moved
     explained = cluster.muster("explain", "job/train", "-n", cluster.namespace).stdout
     for reason in ("NodeDrain", "Revoked", "LocalQueueStopped"):
         assert f"by {me}: {reason}" in explained
+
+
+def test_a_budget_for_one_rank_holds_the_whole_gang(cluster):
+    cluster.add_nodes()
+    cluster.add_queue()
+    cluster.create(job("train", pods=2, queue="main"))
+    add_budget(cluster, healthy=1, labels={"batch.kubernetes.io/job-completion-index": "0"}, minAvailable=1)
+    cluster.patch("LocalQueue", "main", {"spec": {"stopPolicy": "HoldAndDrain"}})
+    cluster.wait(lambda: is_true(cluster.workload("train"), "EvictionBlocked"), "the budget to refuse")
+    assert len(cluster.running()) == 2
+    cluster.delete("PodDisruptionBudget", "web")
+    cluster.wait(lambda: not cluster.running(), "the gang to stop", 20)  # Before a timed retry.
 
 
 def test_a_drained_queue_empties_although_its_budget_cannot_recover(cluster):

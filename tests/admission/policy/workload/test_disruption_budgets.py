@@ -207,3 +207,12 @@ def test_a_hold_does_not_wait_for_a_budget():
     simulation = service(allowed=0)
     simulation.set_active("a", False)
     assert "a" not in simulation.running()
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_budget_that_was_not_observed_yet_holds_the_stop_too(cause, monkeypatch):
+    simulation = ScriptedLifecycle(nodes=8, gpus=64)
+    simulation.add("a")
+    monkeypatch.setattr(simulation, "_spend_budgets", lambda _: "team/new")
+    CAUSES[cause](simulation, "a")
+    assert (simulation.running(), simulation.condition("a", "EvictionBlocked")) == ({"a": 1}, ("True", cause))
