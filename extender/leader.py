@@ -45,9 +45,7 @@ class Leader:
         self.binder: Binder = Binder(
             client, leadership, ledger, self.spawn, lambda: self.informers.pods_version, throttle
         )
-        self.informers: Informers = Informers(
-            client, ledger, settings, self.binder.recheck, self._queue.flush
-        )
+        self.informers: Informers = Informers(client, ledger, settings, self.binder.recheck, self._queue)
         self._solver = solver = Solver(ledger.cluster, settings.solver_seconds)
         self._reservations = reservations = ReservationController(client, leadership, ledger, self.spawn)
         self._groups = groups = PodGroupController(client, ledger)

@@ -3,7 +3,6 @@
 import base64
 import logging
 from collections.abc import Awaitable, Callable
-from itertools import chain
 
 import orjson
 from aiohttp import web
@@ -12,6 +11,7 @@ from msgspec import Struct
 from admission import metrics
 from admission.jobs.roles import InvalidJob
 from admission.jobs.unstructured import json_patch
+from kube.nesting import is_nested_deeper
 from kube.resources import Json
 from kube.runtime.client import ApiError
 
@@ -64,7 +64,7 @@ def handler(name: str, webhook: Webhook) -> Callable[[web.Request], Awaitable[we
 def _parse(body: bytes) -> tuple[str, AdmissionRequest]:
     try:
         document = orjson.loads(body)
-        if body.count(b"{") + body.count(b"[") > MAX_DEPTH and _too_deep(document):
+        if is_nested_deeper(MAX_DEPTH, document, body):
             raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
         request = document["request"]
         review = AdmissionRequest(
@@ -82,16 +82,6 @@ def _parse(body: bytes) -> tuple[str, AdmissionRequest]:
         raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error} is missing\n") from None
     except (ValueError, TypeError, AttributeError) as error:
         raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}\n") from None
-
-
-def _too_deep(document: object) -> bool:
-    level = [document] if isinstance(document, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        children = chain.from_iterable(one.values() if isinstance(one, dict) else one for one in level)
-        level = [child for child in children if isinstance(child, dict | list)]
-        if not level:
-            return False
-    return True
 
 
 async def _respond(webhook: Webhook, review: AdmissionRequest) -> Json:

@@ -59,10 +59,14 @@ class GangQueue:
         elif key not in self._lazy:
             self._lazy[key] = self._loop.call_later(_LAZY_SECONDS, self.enqueue, key)
 
-    def flush(self, key: GangKey | None = None) -> None:
-        """Runs the reconcile that was put off for this gang, or those of all gangs."""
-        for each in list(self._lazy) if key is None else [key] if key in self._lazy else []:
-            self._run(each)
+    def flush(self, key: GangKey) -> None:
+        """Runs the reconcile that was put off for this gang."""
+        if key in self._lazy:
+            self._run(key)
+
+    def flush_all(self) -> None:
+        for key in list(self._lazy):
+            self.flush(key)
 
     def _run(self, key: GangKey) -> None:
         if handle := self._queued.pop(key, None):

@@ -6,11 +6,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from extender.controllers.gang_queue import GangQueue
 from extender.controllers.topologies import TopologyController
 from extender.core.devices import DeviceCapacity
 from extender.core.ledger import Ledger
 from extender.core.nominations import reserved_nodes
-from extender.core.pods import GangKey, PodInfo, pod_of
+from extender.core.pods import PodInfo, pod_of
 from extender.core.state import Member
 from extender.settings import ExtenderSettings
 from kube.api.capacity_reservation import CapacityReservation
@@ -41,10 +42,10 @@ class Informers:
         ledger: Ledger,
         settings: ExtenderSettings,
         pod_changed: Callable[[str], None],
-        flush: Callable[[GangKey | None], None],
+        queue: GangQueue,
     ) -> None:
-        """`flush` runs before a loss, so that a gang that was complete is known to have been."""
-        self._client, self._flush = client, flush
+        """`queue` is flushed before a loss, so that a gang that was complete is known to have been."""
+        self._client, self._queue = client, queue
         self._ledger, self._settings, self._pod_changed = ledger, settings, pod_changed
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._unwatched: dict[str, float] = {}
@@ -149,7 +150,7 @@ class Informers:
 
     def _on_pod(self, uid: str, old: PodInfo | None, new: PodInfo | None) -> None:
         if old and old.gang and old.node and (new is None or new.terminating or new.end):
-            self._flush(old.gang)
+            self._queue.flush(old.gang)
         if new:
             self._unwatched.pop(new.uid, None)
             self._ledger.observe(new, time.time())
@@ -186,7 +187,7 @@ class Informers:
 
     def _on_node(self, name: str, old: Node | None, new: Node | None) -> None:
         if new is None:
-            self._flush(None)
+            self._queue.flush_all()
             self._ledger.remove_node(name)
         else:
             self._device_capacity.update(new)

@@ -1,13 +1,14 @@
 """kube-scheduler's extender protocol, read strictly: what is malformed is refused before anything changes."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from extender.core.scheduling import FilterResult
 from kube.api.meta import Name
+from kube.nesting import is_nested_deeper
 from kube.resources import Json
 from placement.model.constraints import Labels
 from placement.protocol import PlacerRequest
@@ -169,15 +170,9 @@ def checked_pod(pod: Json, body: bytes) -> Json:
         msgspec.convert(pod, _PodHead)
     except msgspec.ValidationError as error:
         raise Malformed(f"Pod: {error}") from None
-    if body.count(b"{") + body.count(b"[") < MAX_NESTING:
-        return pod
-    level: list[Any] = [pod]
-    for _ in range(MAX_NESTING):
-        inner = (each.values() if type(each) is dict else each for each in level)
-        level = [value for values in inner for value in values if type(value) in (dict, list)]
-        if not level:
-            return pod
-    raise _malformed(RecursionError())
+    if is_nested_deeper(MAX_NESTING, pod, body):
+        raise _malformed(RecursionError())
+    return pod
 
 
 def filter_result(args: FilterArgs, offered: Sequence[str], result: FilterResult) -> Json:

@@ -52,7 +52,7 @@ class Informer(Generic[T]):
         self._on_failure = on_failure
         self._namespace = namespace
         self._batched, self._options = batched, options
-        self._key_of = _uid_of if by_uid else key_of
+        self._by_uid, self._key_of = by_uid, _uid_of if by_uid else key_of
         self._uid_hashes: dict[str, int] = {}
         """Only of the objects whose record does not have their `uid`."""
 
@@ -85,7 +85,7 @@ class Informer(Generic[T]):
             await backoff.pause()
 
     async def _list(self) -> str:
-        unseen, new, again = set(self.items), [], bool(self.items) and self._key_of is _uid_of
+        unseen, new, again = set(self.items), [], bool(self.items) and self._by_uid
         version = ""
         async for page in self._client.pages(self.resource, self._namespace, **self._options):
             version = page["metadata"]["resourceVersion"]
@@ -111,7 +111,7 @@ class Informer(Generic[T]):
         if key in self.items:
             if (known := getattr(self.items[key], "uid", None)) == uid:
                 raw["metadata"]["uid"] = known  # Indexes keep this string as their key, so all share it.
-            elif key is not uid and self._uid_hashes.get(key) != hash(uid):
+            elif not self._by_uid and self._uid_hashes.get(key) != hash(uid):
                 self._set(key, None)
         try:
             record = self._parse(raw)
@@ -123,7 +123,7 @@ class Informer(Generic[T]):
             if self._on_unreadable:
                 self._on_unreadable(raw, error)
             return key
-        if record is not None and key is not uid and getattr(record, "uid", None) != uid:
+        if record is not None and not self._by_uid and getattr(record, "uid", None) != uid:
             self._uid_hashes[key] = hash(uid)
         self._set(key, record)
         return key

@@ -67,7 +67,7 @@ async def test_a_flush_runs_only_what_was_put_off_and_that_once():
     for name in ("both", "both", "urgent"):
         queue.flush(key(name))
     assert reconciled == ["both"]
-    queue.flush()
+    queue.flush_all()
     await asyncio.sleep(0)
     assert reconciled == ["both", "lazy", "urgent"]
     queue.stop()
