@@ -114,8 +114,10 @@ async def lead(process: ProcessContext) -> None:
                 await _sync(tasks, *config.informers.values(), *jobs.informers)
                 await jobs.related.devices.synced.wait()
                 config.apply()
-                await _sync(tasks, workloads.informer, nodes.informer, watches.pods)
+                cluster = tasks.create_task(_sync(tasks, nodes.informer, watches.pods))
+                await _sync(tasks, workloads.informer)
                 await _sync(tasks, watch_reservations(client, loop, capacity))
+                await cluster
                 await watches.wait_for_jobs()
                 jobs.start()
                 tasks.create_task(checks.run())

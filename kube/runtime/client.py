@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
@@ -112,12 +113,17 @@ class Client:
         query = _selectors(options) | {"limit": str(_FIRST_PAGE_SIZE)}
         accept = _accept(options.get("metadata_only", False), "List")
         path, decoder = resource.path(namespace), page_decoder(resource, item_decoder)
-        while True:
-            page = await self.request("GET", path, query=query, accept=accept, decoder=decoder)
-            yield page
-            query |= {"continue": page["metadata"].get("continue", ""), "limit": str(_PAGE_SIZE)}
-            if not query["continue"]:
-                return
+        get = partial(self.request, "GET", path, accept=accept, decoder=decoder, compressed=True)
+        page = await get(query=query)
+        while token := page["metadata"].get("continue"):
+            following = asyncio.create_task(get(query=query | {"continue": token, "limit": str(_PAGE_SIZE)}))
+            try:
+                await asyncio.sleep(0)  # It is sent now, so the server encodes it while this page is read.
+                yield page
+                page = await following
+            finally:
+                following.cancel()
+        yield page
 
     async def list(
         self, resource: Resource, namespace: str = "", **options: Unpack[ListOptions]
@@ -242,10 +248,15 @@ class Client:
         timeout: float = 30.0,
         urgent: bool = False,
         decoder: Decoder = orjson.loads,
+        compressed: bool = False,
     ) -> Json:
         """An urgent call, such as a Lease renewal, shares no queue and no connection with the others."""
         data = None if body is None else orjson.dumps(body)
         headers = {"Content-Type": content_type, "Accept": accept}
+        if (
+            compressed
+        ):  # Otherwise a list comes in one TLS record for each object, which costs both sides more.
+            headers["Accept-Encoding"] = "gzip"
         limit = aiohttp.ClientTimeout(total=timeout)
         tries_left = _THROTTLED_TRIES
         while True:
