@@ -96,11 +96,11 @@ def since(before: dict[str, float], after: dict[str, float]) -> dict[str, float]
     return {name: change for name, change in changes.items() if change}
 
 
-def wait_until_quiet(pids: dict[str, int], timeout: float = 300) -> None:
+def wait_until_quiet(pids: dict[str, int], seconds: float, timeout: float = 300) -> None:
     """Until the processes together use under a quarter of a core, so that no run pays for the last one."""
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         before = sum(cpu_seconds(pids).values())
-        time.sleep(0.5)
-        if sum(cpu_seconds(pids).values()) - before < 0.125:
+        time.sleep(seconds)
+        if sum(cpu_seconds(pids).values()) - before < seconds / 4:
             return

@@ -39,7 +39,7 @@ def single_job(stage: Stage, system: System, repeats: int = 7) -> float:
     with stage.bindings() as bound:
         for number in range(1, repeats + 1):
             body = job(stage.name("single"), system.prefix, "team-0")
-            stage.settle()
+            stage.settle(2.0)  # The last Job's status and Events are written a second after its start.
             began = time.monotonic()
             stage.api.request("POST", stage.api.path("Job", NAMESPACE), body)
             times.append((bound.reached(number * MEMBERS) - began) * 1000)

@@ -37,8 +37,8 @@ class Stage:
         own = {name: self.sandbox.pid(name) for name in self.sandbox.names()}
         return {name: pid for name, pid in (own | self.guests).items() if is_running(pid)}
 
-    def settle(self) -> None:
-        wait_until_quiet(self.pids())
+    def settle(self, seconds: float = 0.5) -> None:
+        wait_until_quiet(self.pids(), seconds)
 
     def add_namespace(self, name: str) -> None:
         self.api.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
