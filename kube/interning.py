@@ -27,6 +27,15 @@ NOTHING: Mapping[Any, Any] = _Nothing()
 _RECENT = 1024
 """Siblings come close together, and what all jobs have in common stays recent."""
 _LARGEST_BYTES = 4096
+_MOSTLY_EMPTY = (
+    "reclaimable_pods",
+    "accepted_checks",
+    "evictions",
+    "unknown_nodes",
+    "stranded_pods",
+    "past_attempts",
+)
+"""Fields of a Workload's status."""
 _encode = msgspec.msgpack.Encoder(enc_hook=repr).encode
 _ONLY_DEFAULTS = _encode({})
 
@@ -144,6 +153,8 @@ def intern_status(status: WorkloadStatus) -> None:
     """For a status that the engine is to keep."""
     if status.admission:
         intern_admission(status.admission)
+    for name in _MOSTLY_EMPTY:
+        setattr(status, name, interned(getattr(status, name)))
     for condition in status.conditions:
         condition.type, condition.reason = sys.intern(condition.type), sys.intern(condition.reason)
     for entry in status.history:

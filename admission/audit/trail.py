@@ -24,7 +24,8 @@ from admission.audit.records import (
 )
 from admission.audit.segments import SegmentWriter
 from admission.policy.effects import Decision
-from kube.api.workload import Workload
+from kube.api.meta import ObjectMeta
+from kube.api.workload import Admission, HistoryEntry, Workload, WorkloadSpec, WorkloadStatus
 from kube.runtime.client import ApiError
 from kube.runtime.lease import Leadership, LeadershipLost
 from kube.runtime.waiting import wait_for_event
@@ -54,6 +55,20 @@ class _EncodedDecision(NamedTuple):
         return self if self.action == ABANDONED else self.of(abandoned(decode_line(self.line), reason, why))
 
 
+class _Inherited(NamedTuple):
+    """What the log needs of a Workload. The engine keeps the same objects, so this costs little memory."""
+
+    metadata: ObjectMeta
+    spec: WorkloadSpec
+    attempt: int
+    admission: Admission | None
+    history: list[HistoryEntry]
+
+    def decisions(self) -> list[Decision]:
+        status = WorkloadStatus(attempt=self.attempt, admission=self.admission, history=self.history)
+        return history_of(Workload(self.metadata, self.spec, status))
+
+
 class AuditTrail:
     def __init__(self, files: AuditLog, segments: SegmentWriter, leadership: Leadership) -> None:
         self._files, self._segments, self._leadership = files, segments, leadership
@@ -62,7 +77,7 @@ class AuditTrail:
         self._quarantines: dict[str, _EncodedDecision] = {}
         """By node, while its NodeQuarantine is still to be created."""
         self._stored: list[_EncodedDecision] = []
-        self._inherited: list[Workload] = []
+        self._inherited: list[_Inherited] = []
         self._earlier_lines = files.last_lines()
         self._tail: tuple[float, set[Identity]] | None = None
         self._waiters: list[Callable[[], None]] = []
@@ -98,8 +113,9 @@ class AuditTrail:
 
     def inherit(self, workload: Workload) -> None:
         """Takes a Workload as this leader first sees it."""
-        if workload.status.history:
-            self._inherited.append(workload)
+        if (status := workload.status).history:
+            parts = workload.metadata, workload.spec, status.attempt, status.admission, status.history
+            self._inherited.append(_Inherited(*parts))
             self._wake.set()
 
     def when_logged(self, callback: Callable[[], None]) -> None:
@@ -175,10 +191,10 @@ class AuditTrail:
 
     async def _log_inherited(self, since: float, logged: set[Identity]) -> None:
         while self._inherited:
-            workload = self._inherited.pop()
-            if workload.status.history[-1].time < since:
+            inherited = self._inherited.pop()
+            if inherited.history[-1].time < since:
                 continue
-            for decision in history_of(workload):
+            for decision in inherited.decisions():
                 if decision.id and decision.time >= since and identity(decision) not in logged:
                     self._append(encode_line(decision))
             await asyncio.sleep(0)

@@ -44,7 +44,9 @@ class WorkloadController:
         self.has_unstored_usage: Callable[[str], bool] = lambda uid: False
         """Set by the usage meter. Such a Workload keeps its finalizer."""
         self._awaiting_usage: set[str] = set()
-        self.informer = Informer(client, Workload.resource, self._observe, self._informer_changed)
+        self.informer = Informer(
+            client, Workload.resource, self._observe, self._informer_changed, by_uid=True
+        )
         self.queue: WorkQueue[str] = WorkQueue("store", self._reconcile, workers=64, throttle=throttle)
         self.finalizers: WorkQueue[str] = WorkQueue("finalizer", self._remove_finalizer)
         self._client, self._loop, self._engine, self._audit = client, loop, loop.engine, audit
@@ -103,9 +105,9 @@ class WorkloadController:
         uid: str = raw["metadata"]["uid"]
         if self._is_newer(raw):
             workload, is_new = decode(raw, Workload), uid not in self.by_uid
+            self._cache(workload)
             if is_new:
                 self._audit.inherit(workload)
-            self._cache(workload)
             self._loop.submit(self._engine.observe_workload, workload)
             self._notify(self.on_change, workload)
             # The leader that stored its end may have stopped before it removed the finalizer.

@@ -35,7 +35,7 @@ def pdb_of(raw: Json) -> PodDisruptionBudget | None:
     return PodDisruptionBudget(budget, msgspec.convert(selector, LabelSelector))
 
 
-class AttemptHistory(Struct):
+class AttemptHistory(Struct, gc=False):
     """What must be remembered of one attempt's pods, since they may be deleted."""
 
     reservation: str

@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from extender.controllers.gang_queue import GangQueue
 from extender.controllers.topologies import TopologyController
 from extender.core.devices import DeviceCapacity
@@ -134,6 +136,8 @@ class Informers:
 
     def _pod_of(self, raw: Json) -> PodInfo:
         pod = pod_of(raw, self._settings.scheduler_names, self.devices.catalog)
+        if (known := self._ledger.members.get(pod.uid)) and known.pod.labels == pod.labels:
+            pod = replace(pod, labels=known.pod.labels)  # The cluster keeps those of an earlier version.
         if pod.pending and pod.pending.unmodelled:
             self._unmodelled[pod.uid] = raw
         else:

@@ -72,7 +72,7 @@ class Column(NamedTuple):
     wide: bool = False
 
 
-class Part(msgspec.Struct, omit_defaults=True, rename="camel"):
+class Part(msgspec.Struct, omit_defaults=True, rename="camel", gc=False):
     """A nested struct of an API object. Its docstring and its fields' become the CRD's descriptions."""
 
     rules: ClassVar[tuple[Rule, ...]] = ()

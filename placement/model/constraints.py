@@ -9,7 +9,7 @@ from placement.model.devices import DeviceClaims
 Labels = dict[str, str]
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     """An immutable value with a compact camelCase JSON form."""
 
 

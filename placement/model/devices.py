@@ -41,7 +41,7 @@ class Device(_Record, frozen=True):
     """Those of the classes whose selector fails on it. kube-scheduler gives up when it meets one."""
 
 
-class NodeDevices(_Record, frozen=True, dict=True):
+class NodeDevices(_Record, frozen=True, dict=True, gc=True):
     devices: tuple[Device, ...]
     """In the order in which kube-scheduler tries them."""
     counters: dict[str, int] = {}

@@ -77,7 +77,7 @@ class Exclusivity(Record, frozen=True):
         return self.among in labels if self.among else count_accelerators(requests) > 0
 
 
-class AssignedPod(Record, frozen=True, gc=False):
+class AssignedPod(Record, frozen=True):
     """A bound pod, or a slot reserved for one. Besides its requests, it takes one of the node's `pods`."""
 
     key: str

@@ -23,6 +23,7 @@ from kube.api.budget import (
     UsageRecordSpec,
     UsageTotal,
 )
+from kube.interning import interned
 
 _DAY = 86400
 SETTLING_SECONDS = 300
@@ -57,7 +58,7 @@ def start_pod(
     if meter.attempt != attempt:
         meter.attempt, meter.attempt_gpu_seconds, meter.peak_gpus, meter.started_at = attempt, 0.0, 0.0, at
     if size not in meter.sizes:
-        meter.sizes.append(size)
+        meter.sizes = interned([*meter.sizes, size])
     meter.pods[pod] = meter.sizes.index(size)
     _change(record, uid, size, 1, at)
     meter.peak_gpus = max(meter.peak_gpus, sum(meter.gpus.values()))
@@ -177,10 +178,11 @@ def _change(record: UsageRecordSpec, uid: str, size: tuple[Devices, ...], sign: 
     """A change that is learned late corrects the time that has been counted since."""
     meter = record.jobs[uid]
     _advance(record, uid, at)
+    totals = dict(meter.gpus)
     for devices in size:
         _count(record, uid, {devices.flavor: sign * devices.gpus}, at, meter.counted_until)
-        meter.gpus[devices.flavor] = meter.gpus.get(devices.flavor, 0.0) + sign * devices.gpus
-    meter.gpus = {flavor: gpus for flavor, gpus in meter.gpus.items() if gpus > _ROUNDING}
+        totals[devices.flavor] = totals.get(devices.flavor, 0.0) + sign * devices.gpus
+    meter.gpus = interned({flavor: gpus for flavor, gpus in totals.items() if gpus > _ROUNDING})
 
 
 def _advance(record: UsageRecordSpec, uid: str, until: float) -> None:

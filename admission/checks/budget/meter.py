@@ -142,7 +142,8 @@ class UsageMeter:
                 ledger.switch_to_pods(record, ends, now)
                 self._writer.mark(account)
             for uid, meter in record.jobs.items():
-                self._set_account(uid, account)
+                self._set_account(uid := sys.intern(uid), account)
+                meter.gpus, meter.sizes = interned(meter.gpus), interned(meter.sizes)
                 self._running[uid] = dict.fromkeys(
                     meter.pods, _RunningPod(account, meter.attempt, meter.started_at)
                 )

@@ -6,7 +6,7 @@ The budgets that were observed only tell when it is worth trying again. The writ
 from admission.policy.effects import SpendBudgets
 from admission.policy.reasons import EvictionCause, timestamp
 from admission.policy.workload.cache import WorkloadCache
-from admission.policy.workload.info import BudgetState, WorkloadInfo
+from admission.policy.workload.info import BudgetRenewal, BudgetState, WorkloadInfo
 from kube.api.workload import EVICTED, EVICTION_BLOCKED, admitted_counts
 
 _RESPONSE_SECONDS = 5.0
@@ -51,7 +51,7 @@ def renew(cache: WorkloadCache, info: WorkloadInfo) -> None:
     since = evicted.last_transition_time if stopping and evicted else status.last_preempted_at
     if cache.is_due(max((since or 0) + _RENEW_SECONDS, info.attempt.budget_renewal.retry_at)):
         request = SpendBudgets(info.ref(), status.resizing.counts if status.resizing and not stopping else {})
-        info.attempt.budget_renewal = BudgetState(request, retry_at=cache.now + _RENEW_SECONDS)
+        info.attempt.budget_renewal = BudgetRenewal(request, cache.now + _RENEW_SECONDS)
         cache.is_due(info.attempt.budget_renewal.retry_at)
         cache.effects.append(request)
 

@@ -5,7 +5,6 @@ its docstring names. The scheduler and the checks read the properties of `Worklo
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, field
@@ -53,7 +52,7 @@ class QuotaUsage(Struct, frozen=True):
     assignments: tuple[PodSetAssignment, ...]
 
 
-class StartState(Struct):
+class StartState(Struct, gc=False):
     """How far an attempt has started. Written by `admit`."""
 
     persist_request: Persist | None = None
@@ -67,7 +66,7 @@ class StartState(Struct):
     applied_updates: tuple[PodSetUpdate, ...] = ()
 
 
-class MemberState(Struct):
+class MemberState(Struct, gc=False):
     """Written by `members`."""
 
     lost_nodes: tuple[str, ...] = ()
@@ -78,7 +77,7 @@ class MemberState(Struct):
     repairing_since: float = 0.0
 
 
-class ResizeState(Struct):
+class ResizeState(Struct, gc=False):
     """Written by `resizing`."""
 
     resize_request: Resize | None = None
@@ -89,7 +88,7 @@ class ResizeState(Struct):
     """The Reservation may have new slots that take no pods yet."""
 
 
-class SpareState(Struct):
+class SpareState(Struct, gc=False):
     """Written by `spares`."""
 
     charged: SpareStatus | None = None
@@ -99,7 +98,7 @@ class SpareState(Struct):
     """A lost member's slot has moved to one in this attempt."""
 
 
-class BudgetState(Struct):
+class BudgetState(Struct, gc=False):
     """The latest try to spend its disruption budgets. Written by `disruption_budgets`."""
 
     request: SpendBudgets | None = None
@@ -114,6 +113,13 @@ class BudgetState(Struct):
     retry_at: float = 0.0
 
 
+class BudgetRenewal(Struct, frozen=True):
+    """The latest request to keep the budgets spent for pods that have yet to be deleted."""
+
+    request: SpendBudgets | None = None
+    retry_at: float = 0.0
+
+
 class PlannedPreemption(Struct, frozen=True):
     """The Workload is a victim as soon as the preemptor's nomination is stored. Set by `nominations`."""
 
@@ -121,7 +127,7 @@ class PlannedPreemption(Struct, frozen=True):
     shrink_only: bool = False
 
 
-class Attempt(Struct):
+class Attempt(Struct, gc=False):
     """All that ends when a Workload returns its quota. `cache` writes the fields that are not records."""
 
     quota_usage: QuotaUsage | None = None
@@ -136,8 +142,7 @@ class Attempt(Struct):
     resize: ResizeState = field(default_factory=ResizeState)
     spares: SpareState = field(default_factory=SpareState)
     budgets: BudgetState = field(default_factory=BudgetState)
-    budget_renewal: BudgetState = field(default_factory=BudgetState)
-    """The latest request to keep the budgets spent for pods that have yet to be deleted."""
+    budget_renewal: BudgetRenewal = BudgetRenewal()
     preemption: PlannedPreemption | None = None
     grace_shortened_in: tuple[WorkloadPhase, Resizing | None] | None = None
     """The stop or the shrinking whose pods get only a short grace period. Written by `evict`."""
@@ -149,7 +154,7 @@ class Attempt(Struct):
     """UIDs of the failed pods that have been counted against their nodes. Written by `quarantine`."""
 
 
-class StatusWrites(Struct):
+class StatusWrites(Struct, gc=False):
     """Revisions of the status. Written by `cache`."""
 
     revision: int = 0
@@ -158,7 +163,7 @@ class StatusWrites(Struct):
     """The revision that must be stored before anything outside may act on the status."""
 
 
-class ReservedAttempts(Struct):
+class ReservedAttempts(Struct, gc=False):
     """The numbers of the attempts that have a Reservation. Written by `cache`."""
 
     live: frozenset[int] = frozenset()
@@ -167,7 +172,7 @@ class ReservedAttempts(Struct):
     releasing: frozenset[int] = frozenset()
 
 
-class PendingState(Struct):
+class PendingState(Struct, gc=False):
     """Written by `pending`."""
 
     refused_nodes: Mapping[str, tuple[str, ...]] = NOTHING
@@ -182,7 +187,7 @@ class PendingState(Struct):
     message_due_at: float | None = None
 
 
-class StoredChecks(Struct):
+class StoredChecks(Struct, gc=False):
     """The checks as they were last seen in the API. Written by `check_results`."""
 
     last_accepted: tuple[int, list[AcceptedCheck]] | None = None
@@ -193,7 +198,7 @@ class StoredChecks(Struct):
     """By check, the version that was written over, and the state."""
 
 
-class WorkloadInfo(Struct, dict=True):
+class WorkloadInfo(Struct):
     workload: Workload
     """Its status is the engine's own, and may be ahead of the stored one."""
     observed: ObservedJob = ObservedJob()
@@ -224,6 +229,12 @@ class WorkloadInfo(Struct, dict=True):
     """Until when a replica that is being replaced keeps its quota. Written by `replacement`."""
     regrow_at: float = 0.0
     """When it may grow again after it has shrunk. Written by `resizing`."""
+    uid: str = ""
+    status: WorkloadStatus = field(default_factory=WorkloadStatus)
+    """These two are the Workload's, and stay the same objects for the life of the record."""
+
+    def __post_init__(self) -> None:
+        self.uid, self.status = self.workload.metadata.uid, self.workload.status
 
     def transition(self, phase: WorkloadPhase) -> None:
         """Move to the next phase. Leaving Releasing ends the attempt."""
@@ -232,15 +243,6 @@ class WorkloadInfo(Struct, dict=True):
         if self.phase == "Releasing":
             self.attempt = Attempt()
         self.phase, self.eligible = phase, False
-
-    @cached_property
-    def uid(self) -> str:
-        return self.workload.metadata.uid
-
-    @cached_property
-    def status(self) -> WorkloadStatus:
-        """It is the same object for the life of the record."""
-        return self.workload.status
 
     @property
     def local_queue_key(self) -> str:
