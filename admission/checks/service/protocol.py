@@ -115,10 +115,16 @@ def callback_result(ticket: Ticket, reply: Reply, workload: Workload | None) -> 
         if state.state == reply.state:
             return "Duplicate"
         return "Stale" if state.state == "Rejected" else "Applied"
+    if state.version == ticket.version and state.state == "Pending" and _is_later(ticket, state):
+        return "Early"  # The stored request is a deposed leader's, and will be overwritten.
     current = same_request and state.state == ticket.state
     if current and (reply.state == "Ready" or (state.state == "Pending" and reply.message != state.message)):
         return "Applied"
     return "Duplicate" if state.state == reply.state else "Stale"
+
+
+def _is_later(ticket: Ticket, state: AdmissionCheckState) -> bool:
+    return bool(ticket.since) and Time.parse(ticket.since) > (state.last_transition_time or 0)
 
 
 def with_reply(state: AdmissionCheckState, reply: Reply, now: float) -> AdmissionCheckState:

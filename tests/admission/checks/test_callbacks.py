@@ -44,6 +44,7 @@ def test_which_callbacks_count(reply, attempt, version, stored, expected):
     [
         ("Ready", "1970-01-01T00:00:10.500000Z", "Applied"),
         ("Ready", "1970-01-01T00:00:07Z", "Stale"),
+        ("Ready", "1970-01-01T00:00:11Z", "Early"),
         ("Rejected", "1970-01-01T00:00:07Z", "Applied"),
     ],
 )
