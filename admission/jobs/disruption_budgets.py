@@ -44,7 +44,7 @@ class DisruptionBudgetController:
             return
         refused_by = ""
         try:
-            # Most jobs have no budget, and need not wait for their turn to learn that.
+            # Most jobs have no budget, and need no lock to learn that.
             if info.observed.disruption_budgets or await self._patches(request, info.plan):
                 await self._spend(request, info.plan)
         except BudgetRefused as refusal:

@@ -76,12 +76,17 @@ def observe_response(
 def report_blocked(
     cache: WorkloadCache, info: WorkloadInfo, cause: EvictionCause, budget: str, deadline: float | None
 ) -> None:
+    """Without a `budget`, the request has had no response."""
     pods = sum(count for each, count in info.observed.disruption_budgets if each.name == budget)
     pending = info.status.pending_eviction
     what = f"all {pods} of its pods to stop at once" if pods > 1 and not (pending and pending.keep) else "it"
-    end = "It runs until the budget allows that"
-    end += ", or until it is held" if deadline is None else f", and at most until {timestamp(deadline)}"
-    message = f"{cause.message}, but the PodDisruptionBudget {budget} does not allow {what}. {end}"
+    why = (
+        f"the PodDisruptionBudget {budget} does not allow {what}. It runs until the budget allows that"
+        if budget
+        else "Muster has not been able to read or spend its disruption budgets. It runs until that succeeds"
+    )
+    end = "or until it is held" if deadline is None else f"and at most until {timestamp(deadline)}"
+    message = f"{cause.message}, but {why}, {end}"
     before = info.condition(EVICTION_BLOCKED)
     if before is None or before.reason != cause.reason:
         # Each cause counts its wait from the condition's time.

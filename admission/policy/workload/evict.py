@@ -95,7 +95,7 @@ def _proceed(cache: WorkloadCache, info: WorkloadInfo, cause: EvictionCause, inp
     keep = status.pending_eviction.keep if status.pending_eviction and cause.voluntary else {}
     # A budget or a pod may be newer than what was observed, so the API is asked even if none is known.
     budgets = info.observed.disruption_budgets
-    may_be_covered = cause.voluntary and (info.phase == "Admitted" or bool(budgets))
+    may_be_covered = cause.voluntary and (info.attempt.start.resumed or bool(budgets))
     deadline = _budget_deadline(cache, info, cause) if may_be_covered else None
     protected = may_be_covered and not (deadline is not None and cache.is_due(deadline))
     # A notice is given only for a stop that can be expected to follow it.
@@ -108,11 +108,11 @@ def _proceed(cache: WorkloadCache, info: WorkloadInfo, cause: EvictionCause, inp
         if not _is_acknowledged(info) and not cache.is_due(notice.deadline):
             return
     if may_be_covered and not (state := disruption_budgets.spend(cache, info, keep, (cause, inputs))).spent:
-        if not state.refused_by and (protected or not cache.is_due(state.respond_by)):
+        if not state.refused_by and not cache.is_due(state.respond_by):
             return
         if protected:
             disruption_budgets.report_blocked(cache, info, cause, state.refused_by, deadline)
-            if status.notice and unsure:
+            if status.notice and unsure and state.refused_by:
                 withdraw_notice(cache, info, "Its disruption budget no longer allows the eviction")
             return
         if budget := state.refused_by or next((known.name for known, _ in budgets), ""):

@@ -105,7 +105,7 @@ class BudgetState(Struct, gc=False):
     at_request: tuple[tuple[DisruptionBudget, int], ...] | None = None
     """The budgets as they were observed at the request; None once they have changed, however briefly."""
     respond_by: float = 0.0
-    """An eviction whose deadline has come waits no longer than this for the response."""
+    """Without a response by then, the eviction counts as blocked, or goes ahead if its deadline has come."""
     asked_for: tuple[EvictionCause, object] | None = None
     """The cause and the inputs that decided it, which the eviction's audit record gets after the response."""
     spent: bool = False

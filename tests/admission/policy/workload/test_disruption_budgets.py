@@ -4,7 +4,7 @@ import pytest
 
 from admission.audit.replay import replay
 from admission.policy.config import DisruptionBudget, NodeRestriction
-from admission.policy.effects import SpendBudgets, SyncJob
+from admission.policy.effects import SpendBudgets, SyncJob, UpdateStatus
 from admission.policy.verdicts import Evict, EvictWorkload
 from kube.api.meta import Time
 from kube.api.workload import DrainRequest
@@ -216,3 +216,26 @@ def test_a_budget_that_was_not_observed_yet_holds_the_stop_too(cause, monkeypatc
     monkeypatch.setattr(simulation, "_spend_budgets", lambda _: "team/new")
     CAUSES[cause](simulation, "a")
     assert (simulation.running(), simulation.condition("a", "EvictionBlocked")) == ({"a": 1}, ("True", cause))
+
+
+@pytest.mark.parametrize(("cause", "deadline"), [("Maintenance", 300), ("ClusterQueueStopped", 1805)])
+def test_a_stop_that_gets_no_response_says_so_and_keeps_its_deadline(cause, deadline):
+    simulation = ScriptedLifecycle(nodes=8, gpus=64)
+    simulation.add("a")
+    simulation.blocked = (SpendBudgets,)
+    CAUSES[cause](simulation, "a")
+    simulation.advance(deadline - 1)
+    assert simulation.running() == {"a": 1}
+    assert "has not been able to read" in simulation.message("a", "EvictionBlocked")
+    simulation.advance(1)
+    assert [each.reason for each in evicted(simulation)] == [cause]
+
+
+@pytest.mark.parametrize("cause", ["ClusterQueueStopped", "QuotaLowered"])
+def test_a_job_that_was_not_resumed_yet_is_stopped_without_asking(cause):
+    simulation = ScriptedLifecycle(nodes=8, gpus=64)
+    simulation.blocked = (UpdateStatus, SpendBudgets)
+    simulation.add("a")
+    assert simulation.engine.workloads["a"].phase == "Admitted"
+    CAUSES[cause](simulation, "a")
+    assert [each.reason for each in evicted(simulation)] == [cause]
