@@ -59,10 +59,16 @@ def compare(stage: Stage, muster: Muster, options: argparse.Namespace) -> None:
     verdict("one 8-pod Job", found["single_ms", "Muster"] / found["single_ms", "bare"], "x bare", 1.25, 1.1)
 
     groups = options.jobs * 200 // 128
-    found = alternate(
-        [muster], options.rounds, group_pods_per_second=lambda _: runs.pod_groups(stage, groups)
-    )
-    ratio = found["group_pods_per_second", "Muster"] / bare_rate
+
+    def group_rate(system: System) -> float:
+        return (
+            runs.pod_groups(stage, groups)
+            if system is muster
+            else runs.throughput(stage, system, options.jobs)
+        )
+
+    found = alternate([systems[0], muster], options.rounds, beside_groups=group_rate)
+    ratio = found["beside_groups", "Muster"] / found["beside_groups", "bare"]
     verdict(f"{groups} PodGroups, half blocked", ratio, "x bare", 0.85, 1.0)
 
 
