@@ -11,19 +11,21 @@ _WINDOW_BITS = 12
 
 
 class JobCompressor:
-    """For the jobs of one kind. They have most of their text in common, so the first is the dictionary."""
+    """For the jobs of one kind. They have most of their text in common, so the first is the dictionary.
+
+    Resumed jobs have much more text than those that wait, and a dictionary of their own.
+    """
 
     def __init__(self) -> None:
-        self._dictionary = b""
+        self._dictionaries: dict[int, bytes] = {}
 
-    def compress(self, job: Json) -> bytes:
+    def compress(self, job: Json, *, resumed: bool) -> bytes:
         text = msgspec.json.encode(job)
-        self._dictionary = self._dictionary or text[: 2**_WINDOW_BITS]
-        compressor = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=3, zdict=self._dictionary)
-        return compressor.compress(text) + compressor.flush()
+        dictionary = self._dictionaries.setdefault(resumed, text[: 2**_WINDOW_BITS])
+        compressor = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=3, zdict=dictionary)
+        return bytes([resumed]) + compressor.compress(text) + compressor.flush()
 
     def decompress(self, compressed: bytes) -> Json:
-        job: Json = msgspec.json.decode(
-            zlib.decompressobj(_WINDOW_BITS, self._dictionary).decompress(compressed)
-        )
+        decompressor = zlib.decompressobj(_WINDOW_BITS, self._dictionaries[compressed[0]])
+        job: Json = msgspec.json.decode(decompressor.decompress(compressed[1:]))
         return job

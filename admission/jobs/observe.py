@@ -35,18 +35,34 @@ def pdb_of(raw: Json) -> PodDisruptionBudget | None:
     return PodDisruptionBudget(budget, msgspec.convert(selector, LabelSelector))
 
 
+class PodLosses(Struct):
+    """The pods of one attempt that were stopped or failed."""
+
+    evicted_pods: dict[str, tuple[str, str]] = {}
+    failed_nodes: dict[str, str] = {}
+    disrupted_nodes: dict[str, None] = {}
+    deleted_alive: dict[str, None] = {}
+    """The UIDs of pods that were deleted while they ran, whose exit code says nothing about work or node."""
+
+    def observe(self, pod: JobPod) -> None:
+        if pod.stop.evicted_by:
+            self.evicted_pods[pod.uid] = pod.node, pod.stop.evicted_by
+        if pod.stop.disrupted and pod.node:
+            self.disrupted_nodes[pod.node] = None
+        if pod.terminating and not pod.ended:
+            self.deleted_alive[pod.uid] = None
+        elif pod.phase == "Failed" and pod.node and pod.uid not in self.deleted_alive:
+            self.failed_nodes[pod.uid] = pod.node
+
+
 class AttemptHistory(Struct, gc=False):
     """What must be remembered of one attempt's pods, since they may be deleted."""
 
     reservation: str
     bound: bool = False
     drain: DrainRequest | None = None
-    evicted_pods: dict[str, tuple[str, str]] = {}
     last_checkpoint: float | None = None
-    failed_nodes: dict[str, str] = {}
-    disrupted_nodes: dict[str, None] = {}
-    deleted_alive: dict[str, None] = {}
-    """The UIDs of pods that were deleted while they ran, whose exit code says nothing about work or node."""
+    losses: PodLosses | None = None
 
     @classmethod
     def of(cls, reservation: str, pods: Iterable[JobPod]) -> "AttemptHistory":
@@ -66,16 +82,11 @@ class AttemptHistory(Struct, gc=False):
             not self.drain or (pod.stop.drain.expires_at or 0) >= (self.drain.expires_at or 0)
         ):
             self.drain = pod.stop.drain
-        if pod.stop.evicted_by:
-            self.evicted_pods[pod.uid] = pod.node, pod.stop.evicted_by
-        if pod.stop.disrupted and pod.node:
-            self.disrupted_nodes[pod.node] = None
         if pod.stop.last_checkpoint:
             self.last_checkpoint = max(self.last_checkpoint or 0, pod.stop.last_checkpoint)
-        if pod.terminating and not pod.ended:
-            self.deleted_alive[pod.uid] = None
-        elif pod.phase == "Failed" and pod.node and pod.uid not in self.deleted_alive:
-            self.failed_nodes[pod.uid] = pod.node
+        if pod.terminating or pod.ended or pod.stop.evicted_by:
+            self.losses = self.losses or PodLosses()
+            self.losses.observe(pod)
 
 
 def live_members(pods: Iterable[JobPod]) -> list[JobPod]:
@@ -114,7 +125,8 @@ def observe_job(
     """`admitted` has the pod count of each role, as stored in the Workload's admission."""
     alive, remakes_pods = live_members(pods), job is not None and job.remakes_pods
     history = history or AttemptHistory("")
-    evicted = dict(history.evicted_pods)
+    losses = history.losses or PodLosses()
+    evicted = dict(losses.evicted_pods)
     if running_attempt is None and not alive:
         return ObservedJob(
             remakes_pods=remakes_pods,
@@ -139,7 +151,7 @@ def observe_job(
         present -= _waiting_beyond(desired.counts, counted, job)
     ready = Counter(pod.role for pod in current if pod.ready and not pod.terminating)
     succeeded = (pod for pod in of_attempt if pod.phase == "Succeeded")
-    ready.update(pod.role for pod in succeeded if pod.uid not in history.deleted_alive)
+    ready.update(pod.role for pod in succeeded if pod.uid not in losses.deleted_alive)
     counts = desired.counts if desired else admitted
     expected = {role: min(count, needed.get(role, count)) for role, count in counts.items()}
     if job and job.stages:
@@ -179,8 +191,8 @@ def observe_job(
             for pod in judged
             if (fault := nodes[pod.node].fault) and fault_affects(fault, uses_gpus=pod.uses_gpus)
         },
-        failed_nodes=dict(history.failed_nodes),
-        disrupted_nodes=tuple(sorted(history.disrupted_nodes)),
+        failed_nodes=dict(losses.failed_nodes),
+        disrupted_nodes=tuple(sorted(losses.disrupted_nodes)),
         replaceable=job.replaceable if job else orphaned,
         movable=job.movable if job else True,
         remakes_pods=remakes_pods,

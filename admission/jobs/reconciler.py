@@ -62,7 +62,7 @@ class JobReconciler:
         self._loop, self._engine, self._config = loop, loop.engine, loop.engine.config
         self._max_gang_size = max_gang_size
         self._by_key: dict[str, JobInfo] = {}
-        self._by_namespace: dict[str, set[str]] = {}
+        self._by_namespace: dict[str, dict[str, None]] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         """Delayed observations, by key or by namespace."""
         self._synced_kinds: set[str] = set()
@@ -194,7 +194,7 @@ class JobReconciler:
         if (info := self._by_key.get(key)) is None:
             key = sys.intern(key)
             info = self._by_key[key] = JobInfo(key)
-            self._by_namespace.setdefault(info.namespace, set()).add(key)
+            self._by_namespace.setdefault(info.namespace, {})[key] = None
         return info
 
     # Observing: what the engine is told.
@@ -213,7 +213,7 @@ class JobReconciler:
             self.queue.add(key)
             return
         del self._by_key[key]
-        self._by_namespace[info.namespace].discard(key)
+        del self._by_namespace[info.namespace][key]
         if not self._by_namespace[info.namespace]:
             del self._by_namespace[info.namespace]
 

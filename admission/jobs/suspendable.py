@@ -174,7 +174,7 @@ def parse_job(source: JobSource, raw: Json) -> SuspendableJob | None:
         last_checkpoint=last_checkpoint_of(annotations),
         pod_tracking_finalizer=kind.pod_tracking_finalizer,
         source=source,
-        compressed=source.compressor.compress(raw),
+        compressed=source.compressor.compress(raw, resumed=record is not None),
         runs_at_fixed_size=not is_stopped and not resized_by_muster,
     )
 

@@ -49,6 +49,8 @@ class StartingGangs:
             if not gang.narrowed and (lag := now - gang.committed_at) >= self._recent_lag(now):
                 self._lag, self._lag_seen_at = lag, now
             gang.narrowed.add((role, slot))
+            if len(gang.narrowed) == sum(map(len, gang.nodes.values())):
+                self.remove(key)
         return [nodes[slot]] if rank is not None else list(dict.fromkeys(nodes))
 
     def _recent_lag(self, now: float) -> float:

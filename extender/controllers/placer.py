@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -128,7 +129,8 @@ class LivePlacer(ReservationService[ReservationInfo]):
             response = (
                 replace(new.response, plan=plan) if new.response and new.response != Placed(plan) else None
             )
-            info = ReservationInfo(new.ref, gang, plan, stickiness, new.lifecycle, response)
+            ref = replace(new.ref, namespace=sys.intern(new.ref.namespace), name=sys.intern(new.ref.name))
+            info = ReservationInfo(ref, gang, plan, stickiness, new.lifecycle, response)
             self.ledger.add_reservation(info)
             added.append(info)
         return True

@@ -62,12 +62,14 @@ class FaultTracker:
         self.widespread: set[str] = set()
         """Their members go on running. A node stays here until its condition clears, even as the last one."""
         self._by_fault: defaultdict[str, set[str]] = defaultdict(set)
-        self._gpu_nodes: set[str] = set()
+        self._gpu_nodes: dict[str, None] = {}
 
     def observe(self, name: str, node: Node | None) -> set[str]:
         """Returns the nodes that have entered or left `widespread`."""
-        has_gpus = node is not None and count_accelerators(node.allocatable)
-        (self._gpu_nodes.add if has_gpus else self._gpu_nodes.discard)(name)
+        if node and count_accelerators(node.allocatable):
+            self._gpu_nodes[name] = None
+        else:
+            self._gpu_nodes.pop(name, None)
         fault, changed = node.fault if node else "", set[str]()
         if fault == self.by_node.get(name, ""):
             return changed

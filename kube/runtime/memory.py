@@ -58,5 +58,5 @@ def while_listing() -> Iterator[None]:
 async def trim_heap() -> None:
     """glibc keeps the pages of freed buffers, such as those of a list, for as long as the process lives."""
     while _IS_GLIBC:
-        await asyncio.sleep(_TRIM_SECONDS)
         _LIBC.malloc_trim(0)
+        await asyncio.sleep(_TRIM_SECONDS)

@@ -10,6 +10,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 _SHARDS = 64
+_SMALL_GROUP = 16
 
 
 class CopyOnWriteMap(Mapping[K, V]):
@@ -82,6 +83,8 @@ class PodIndex(Generic[K]):
         del members[key]
         if not members:
             del self._groups.shard_for_writing(group)[group], self._owned[group]
+        elif len(members) < _SMALL_GROUP:
+            del self._owned[group]  # The next write copies it. Otherwise swaps would double its table.
 
     def copy(self) -> "PodIndex[K]":
         clone: PodIndex[K] = PodIndex()

@@ -152,3 +152,21 @@ async def test_a_replica_that_is_told_to_stop_as_it_loses_the_lease_stops(cluste
     leading = asyncio.create_task(leadership.lead(work))
     await asyncio.wait([leading], timeout=30)
     assert leading.cancelled()
+
+
+async def test_a_list_in_compressed_pages_is_whole_and_can_be_left_early(cluster, client, monkeypatch):
+    monkeypatch.setattr("kube.runtime.client._FIRST_PAGE_SIZE", 1)
+    monkeypatch.setattr("kube.runtime.client._PAGE_SIZE", 2)
+    text = "x" * 200_000  # The API server compresses from 128 KiB on.
+    for name in "abcdef":
+        metadata = {"name": name, "namespace": cluster.namespace, "labels": {"paged": "yes"}}
+        await client.create(CONFIG_MAPS, {"metadata": metadata, "data": {"text": name + text}})
+    listed = await client.list(CONFIG_MAPS, cluster.namespace, label_selector="paged")
+    assert [each["data"]["text"] for each in listed] == [name + text for name in "abcdef"]
+
+    before = asyncio.all_tasks()
+    async with contextlib.aclosing(client.pages(CONFIG_MAPS, cluster.namespace)) as pages:
+        await anext(pages)
+        (following,) = asyncio.all_tasks() - before
+    await asyncio.wait([following])
+    assert following.cancelled()
