@@ -113,8 +113,8 @@ def footprint(stage: Stage, muster: Muster, options: argparse.Namespace) -> None
     verdict(f"memory with {pods} pods", runs.memory(stage), "MiB", 300, 250)
     seconds = statistics.median(runs.restart(stage, muster) for _ in range(options.rounds))
     verdict("restart to ready", seconds, "s", 6, 3)
-    print(f"= memory after the restart: {runs.memory(stage)} MiB")
     share, writes = runs.idle(stage)
+    print(f"= memory after the restart: {runs.memory(stage)} MiB")  # By now it has loaded the usage too.
     print(f"= idle: {share:.1%} of one core; writes {writes}")
 
 
