@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from admission.checks.budget import ledger, prices, runs
 from admission.checks.budget.gpu_shares import GpuShares
-from admission.checks.budget.shards import Account, Shards
+from admission.checks.budget.shards import Account, Accounts
 from admission.checks.budget.store import UsageStore
 from admission.checks.budget.vanished_pods import VanishedPod, kill_times, short_name
 from admission.checks.budget.writer import UsageWriter
@@ -59,21 +59,18 @@ class UsageMeter:
     """A running pod is stored once, with its start time. Readers add the time since, so no timer runs."""
 
     def __init__(self, handle: Handle, watches: JobWatches, settings: CheckSettings) -> None:
-        self.records: dict[Account, UsageRecordSpec] = {}
+        self._accounts = Accounts()
+        self.records = self._accounts.records
         self.loaded = asyncio.Event()
         self.shares = GpuShares(handle)
         self._handle, self._watches, self._settings = handle, watches, settings
         self._store = UsageStore(handle.client)
         self._writer = UsageWriter(self._store, handle.workloads, settings.usage_retention_days)
-        self._shards: dict[tuple[str, str], Shards] = defaultdict(Shards)
-        """The same records, by ClusterQueue and namespace."""
         self._budgets = Informer(handle.client, Budget.resource, _budget_and_edit_time, self._budget_changed)
         self._uids: dict[str, str] = {}
         """By a Workload's key."""
         self._running: dict[str, dict[str, _RunningPod]] = {}
         """By Workload UID and pod. Unlike the records, it includes the events."""
-        self._accounts: dict[str, Account] = {}
-        """By Workload UID, the account whose record has the job's meter."""
         self._spares: dict[str, str] = {}
         """By Workload UID, the name under which its idle spare nodes are metered like a pod."""
         self._events: list[_PodEvent] = []
@@ -88,7 +85,8 @@ class UsageMeter:
 
     def owed(self, uid: str, now: float) -> float:
         """GPU-seconds of lost work that the job has yet to redo."""
-        if uid not in self._accounts or (meter := self.records[self._accounts[uid]].jobs.get(uid)) is None:
+        account = self._accounts.by_job.get(uid)
+        if account is None or (meter := self.records[account].jobs.get(uid)) is None:
             return 0.0
         return max(0.0, meter.owed_gpu_seconds - sum(meter.gpus.values()) * (now - meter.counted_until))
 
@@ -129,8 +127,7 @@ class UsageMeter:
         last_seen = min(now, max([self._handle.loop.leadership.predecessor_renewed_at, *written]))
         for record in records:
             latest_ends = {uid: now if uid in workloads else last_seen for uid in record.jobs}
-            self.records[account := Account.of(record)] = record
-            self._shards[account[:2]].records.append(record)
+            account = self._accounts.add(record)
             for budget, edited_at in self._budgets.items.values():
                 if prices.note_prices(record, budget, max(edited_at, record.written_at or 0)):
                     self._writer.mark(account)
@@ -142,7 +139,7 @@ class UsageMeter:
                 ledger.switch_to_pods(record, ends, now)
                 self._writer.mark(account)
             for uid, meter in record.jobs.items():
-                self._set_account(uid := sys.intern(uid), account)
+                self._accounts.assign(uid := sys.intern(uid), account)
                 meter.gpus, meter.sizes = interned(meter.gpus), interned(meter.sizes)
                 self._running[uid] = dict.fromkeys(
                     meter.pods, _RunningPod(account, meter.attempt, meter.started_at)
@@ -156,9 +153,9 @@ class UsageMeter:
         for uid, info in workloads.items():
             for pod in pods[uid].values():
                 self._observe_pod(pod, False)
-            if not pods[uid] and uid not in self._accounts:
+            if not pods[uid] and uid not in self._accounts.by_job:
                 self._count_unseen_run(info)
-        for uid in {**self._accounts, **workloads}:
+        for uid in {**self._accounts.by_job, **workloads}:
             self._observe_workload(uid)
         self._watches.on_pod.append(self._observe_pod)
         self._handle.on_workload(self._observe_workload)
@@ -190,7 +187,7 @@ class UsageMeter:
         """Its pods started after the last write, and have been deleted since."""
         since, until, admission = runs.ready_since(info), runs.stopped_at(info), info.status.admission
         if since and until and admission and not self._is_adopted(info.uid):
-            shards = self._shards[admission.cluster_queue, info.workload.metadata.namespace]
+            shards = self._accounts.shards[admission.cluster_queue, info.workload.metadata.namespace]
             if not shards.has_seen_start(info.uid, since):
                 for role in admission.pod_set_assignments:
                     pod = short_name(f"{info.uid}/{info.status.attempt}/{role.name}")
@@ -206,7 +203,7 @@ class UsageMeter:
         is_new = name not in self._running.get(uid, ())
         if is_new and info and (admission := info.status.admission):
             ended_at = (pod.stop.ended_at or pod.started_at) if pod.ended else None
-            shards = self._shards[admission.cluster_queue, info.workload.metadata.namespace]
+            shards = self._accounts.shards[admission.cluster_queue, info.workload.metadata.namespace]
             # A pod on a lost node stopped counting when the quota was returned, whatever it reports later.
             counts = info.has_condition(QUOTA_RESERVED) or (
                 pod.ended and pod.started_at >= shards.settled_before
@@ -236,7 +233,7 @@ class UsageMeter:
             self._uids = {each.workload.key: each.uid for each in self._handle.workloads.values()}
         if uid in self._spares or (info and info.status.spares):
             self._observe_spares(uid, info, now)
-        if uid not in self._accounts:
+        if uid not in self._accounts.by_job:
             return
         if info is None or info.phase in ("Stopping", "Releasing", "Pending", "Finished"):
             end = runs.run_end_of(info, self._handle.config, now)
@@ -260,7 +257,7 @@ class UsageMeter:
             self.catch_up()
             since = max(info.status.idle_spares_changed_at or now, info.started_at or 0)
             queue = info.status.admission.cluster_queue if info.status.admission else ""
-            for record in self._shards[queue, info.workload.metadata.namespace].records:
+            for record in self._accounts.shards[queue, info.workload.metadata.namespace].records:
                 since = max(since, record.ended_pods.pop(name, 0))  # As much may have been idle before.
             self._spares[uid] = name
             self._start(info, name, tuple(runs.devices_of(idle, 1, self.shares.largest)), min(since, now))
@@ -282,7 +279,7 @@ class UsageMeter:
             self._end(info.uid, pod, runs.run_end_of(info, self._handle.config, now).at)
         for pod in roles.keys() - running:
             self.catch_up()
-            if account := self._accounts.get(info.uid):
+            if account := self._accounts.by_job.get(info.uid):
                 self.records[account].ended_pods.pop(pod, None)  # The role may have had this size before.
             size = tuple(runs.devices_of(roles[pod], roles[pod].count, self.shares.largest))
             self._start(info, pod, size, now if account else info.started_at or now)
@@ -291,13 +288,13 @@ class UsageMeter:
         if not size or pod in self._seen or info.status.admission is None:
             return
         tenant = info.status.admission.cluster_queue, info.workload.metadata.namespace
-        account = self._accounts.get(info.uid)
+        account = self._accounts.by_job.get(info.uid)
         if account and account[:2] != tenant:
             self._ends[info.uid][_LAST] = ledger.RunEnd(at, final=True)
             self.catch_up()
         if account is None or account[:2] != tenant:
             account = self._choose_account(info.uid, *tenant)
-            self._set_account(info.uid, account)
+            self._accounts.assign(info.uid, account)
         if info.uid not in self.records[account].jobs:
             named = runs.job_usage_of(info.workload)
             named.days = self.records[account].job_usage.get(info.uid, JobUsage()).days
@@ -309,20 +306,12 @@ class UsageMeter:
         self._writer.mark(account, info.uid)
 
     def _choose_account(self, uid: str, cluster_queue: str, namespace: str) -> Account:
-        shards = self._shards[cluster_queue, namespace]
+        shards = self._accounts.shards[cluster_queue, namespace]
         if (record := shards.record_for(uid)) is None:
-            record = shards.add_record(cluster_queue, namespace)
-            self.records[Account.of(record)] = record
+            record = self._accounts.add_shard(cluster_queue, namespace)
             for budget, edited_at in self._budgets.items.values():
                 prices.note_prices(record, budget, edited_at)
         return interned(Account.of(record))
-
-    def _set_account(self, uid: str, account: Account | None) -> None:
-        if before := self._accounts.pop(uid, None):
-            self._shards[before[:2]].jobs[before.shard] -= 1
-        if account:
-            self._accounts[uid] = account
-            self._shards[account[:2]].jobs[account.shard] += 1
 
     def _end(self, uid: str, pod: str, at: float) -> None:
         if running := self._running.get(uid, {}).pop(pod, None):
@@ -351,7 +340,7 @@ class UsageMeter:
                 ledger.start_pod(record, uid, attempt, pod, size, at)
             self._mark_borrowed(queues, at)
         for uid in [uid for uid in self._ends if not self._running.get(uid)]:
-            ends, record = self._ends.pop(uid), self.records[account := self._accounts[uid]]
+            ends, record = self._ends.pop(uid), self.records[account := self._accounts.by_job[uid]]
             meter = record.jobs.get(uid)
             if meter and (end := ends.get(_LAST) or ends.get(meter.attempt)):
                 uncredited = meter.attempt_gpu_seconds
@@ -359,8 +348,7 @@ class UsageMeter:
                 if uncredited or uid not in record.jobs:
                     self._writer.mark(account)
             if uid not in record.jobs:
-                self._set_account(uid, None)
-                self._shards[account[:2]].closed[uid] = record
+                self._accounts.close(uid)
                 self._running.pop(uid, None)
 
     def _mark_borrowed(self, queues: Iterable[str], at: float) -> None:
@@ -372,7 +360,9 @@ class UsageMeter:
 
     def _config_changed(self) -> None:
         self.catch_up()
-        self._mark_borrowed({account.cluster_queue for account in self._accounts.values()}, time.time())
+        self._mark_borrowed(
+            {account.cluster_queue for account in self._accounts.by_job.values()}, time.time()
+        )
 
     def _budget_changed(self, name: str, old: object, new: tuple[Budget, float] | None) -> None:
         for account, record in self.records.items():
@@ -387,7 +377,7 @@ class UsageMeter:
         self._changed.clear()
         self._urgent.clear()
         await self._end_vanished()
-        await self._writer.flush(self.records, self._shards, self.catch_up)
+        await self._writer.flush(self._accounts, self.catch_up)
 
 
 def _budget_and_edit_time(raw: Json) -> tuple[Budget, float]:

@@ -4,7 +4,7 @@ Each shard is a whole record, and readers add them up. They are written one at a
 `settled_before` may only move past a time when every shard has stored what happened before it.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 from typing import NamedTuple
 
@@ -68,3 +68,39 @@ class Shards:
             record.prices = {budget: list(history) for budget, history in self.records[0].prices.items()}
         self.records.append(record)
         return record
+
+
+class Accounts:
+    """All records, and which of them has the meter of each job."""
+
+    def __init__(self) -> None:
+        self.records: dict[Account, UsageRecordSpec] = {}
+        self.shards: dict[tuple[str, str], Shards] = defaultdict(Shards)
+        """The same records, by ClusterQueue and namespace."""
+        self.by_job: dict[str, Account] = {}
+        """By Workload UID."""
+
+    def add(self, record: UsageRecordSpec) -> Account:
+        self.records[account := Account.of(record)] = record
+        self.shards[account[:2]].records.append(record)
+        return account
+
+    def add_shard(self, cluster_queue: str, namespace: str) -> UsageRecordSpec:
+        record = self.shards[cluster_queue, namespace].add_record(cluster_queue, namespace)
+        self.records[Account.of(record)] = record
+        return record
+
+    def assign(self, uid: str, account: Account) -> None:
+        self._unassign(uid)
+        self.by_job[uid] = account
+        self.shards[account[:2]].jobs[account.shard] += 1
+
+    def close(self, uid: str) -> None:
+        """The job's meter has left its record."""
+        account = self.by_job[uid]
+        self.shards[account[:2]].closed[uid] = self.records[account]
+        self._unassign(uid)
+
+    def _unassign(self, uid: str) -> None:
+        if before := self.by_job.pop(uid, None):
+            self.shards[before[:2]].jobs[before.shard] -= 1

@@ -9,7 +9,7 @@ from datetime import timedelta
 from itertools import groupby
 
 from admission.checks.budget import ledger, runs
-from admission.checks.budget.shards import Account, Shards
+from admission.checks.budget.shards import Account, Accounts, Shards
 from admission.checks.budget.store import UsageStore
 from admission.policy.workload.info import WorkloadInfo
 from kube.api.budget import UsageRecordSpec
@@ -33,22 +33,17 @@ class UsageWriter:
     def is_awaited_by(self, uid: str) -> bool:
         return any(uid in uids for uids in (*self.unwritten.values(), *self._writing.values()))
 
-    async def flush(
-        self,
-        records: Mapping[Account, UsageRecordSpec],
-        shards: Mapping[tuple[str, str], Shards],
-        catch_up: Callable[[], None],
-    ) -> None:
+    async def flush(self, accounts: Accounts, catch_up: Callable[[], None]) -> None:
         """`catch_up` puts every pod that has been seen into the records."""
         catch_up()
         began = time.time()
-        for tenant, accounts in groupby(sorted(self.unwritten), key=lambda account: account[:2]):
+        for tenant, unwritten in groupby(sorted(self.unwritten), key=lambda account: account[:2]):
             all_stored = True
-            for account in accounts:
+            for account in unwritten:
                 catch_up()
-                all_stored &= await self._write(records[account], shards[tenant])
+                all_stored &= await self._write(accounts.records[account], accounts.shards[tenant])
             if all_stored:
-                shards[tenant].stored_until = began
+                accounts.shards[tenant].stored_until = began
 
     async def _write(self, record: UsageRecordSpec, shards: Shards) -> bool:
         account, now = Account.of(record), time.time()
