@@ -151,8 +151,16 @@ def _evicted_by_edits(history):
             expected = had_no_pod or taken_back or reason in ("Maintenance", "NodeDrain")
             if change.obj["metadata"]["name"].startswith(f"job-{NOTEBOOK}-"):
                 expected = reason == "DeactivatedDueToIdleGpus"
+            expected = expected or (reason == "RolledBack" and _was_never_admitted(change.obj))
             if reason == "QuotaLowered" or (queue not in QUOTAS and not expected):
                 yield f"{change.obj['metadata']['name']} was evicted: {reason}"
+
+
+def _was_never_admitted(workload):
+    """Its last eviction directly followed its quota, as when the extender stops before it stores the plan."""
+    actions = [entry["action"] for entry in workload["status"].get("history", ())]
+    before_evictions = [first for first, second in itertools.pairwise(actions) if second == "Evicted"]
+    return before_evictions[-1:] == ["QuotaReserved"]
 
 
 def _tracebacks(sandbox):
