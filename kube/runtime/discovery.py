@@ -1,6 +1,7 @@
 """Follows APIs that may be absent, or installed while Muster runs."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
@@ -9,6 +10,8 @@ from kube.runtime.backoff import Backoff
 from kube.runtime.client import ApiError, Client
 from kube.runtime.informer import Informer
 from kube.runtime.waiting import wait_for_event
+
+log = logging.getLogger(__name__)
 
 _RECHECK_SECONDS = 300.0
 """Built-in APIs come and go with an upgrade of the API server, which no CRD announces."""
@@ -70,8 +73,8 @@ class Discovery:
                 if bool(served) == defined or (built_in and served) or tries >= _SETTLING_TRIES:
                     return next((one for one in served if not versions or one.version in versions), None)
             except ApiError as error:
-                if not error.transient:
-                    raise
+                # Even a refusal may pass: an API server that has just started knows no roles yet.
+                log.warning("discovery failed", extra={"group": group, "error": error.message})
             await backoff.pause()
 
     def _wake(self, name: str, old: str | None, new: str | None) -> None:

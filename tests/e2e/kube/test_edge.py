@@ -109,6 +109,17 @@ async def test_a_kind_is_followed_as_it_is_installed_and_removed(cluster, client
         assert await next_of(served) is None
 
 
+async def test_discovery_outlasts_a_refusal(cluster, client, caplog):
+    discovery, served = Discovery(client), asyncio.Queue()
+    async with running(discovery.run()), running(discovery.follow("apps", "deployments", [], served.put)):
+        await next_of(served)
+        client.headers["Impersonate-User"] = "system:anonymous"
+        async with running(discovery.follow("batch", "jobs", [], served.put)):
+            await asyncio.to_thread(cluster.wait, lambda: "discovery failed" in caplog.text)
+            client.headers.clear()
+            assert (await next_of(served)).kind == "Job"
+
+
 async def test_leadership_is_handed_over_and_a_deposed_leader_is_fenced(cluster, client):
     terms = asyncio.Queue()
 
