@@ -114,7 +114,7 @@ def observe_job(
     running_attempt: int | None,
     admitted: dict[str, int],
     nodes: Mapping[str, Node],
-    budgets: Iterable[PodDisruptionBudget],
+    budgets: Collection[PodDisruptionBudget],
     widespread_faults: Container[str] = (),
     job: GenericJob | None = None,
     orphaned: bool = False,
@@ -206,10 +206,12 @@ def observe_job(
 
 
 def _covering(
-    budgets: Iterable[PodDisruptionBudget], pods: list[JobPod]
+    budgets: Collection[PodDisruptionBudget], pods: list[JobPod]
 ) -> Iterator[tuple[DisruptionBudget, int]]:
     """Like the disruption controller, this counts only ready pods against a budget."""
+    if not budgets:
+        return
+    staying = [(pod, {**pod.labels, **pod.index_labels}) for pod in pods if not pod.terminating]
     for pdb in budgets:
-        staying = (pod for pod in pods if not pod.terminating)
-        if covered := [pod for pod in staying if pdb.selector.matches({**pod.labels, **pod.index_labels})]:
+        if covered := [pod for pod, labels in staying if pdb.selector.matches(labels)]:
             yield pdb.budget, sum(pod.ready for pod in covered)

@@ -253,9 +253,8 @@ class Client:
         """An urgent call, such as a Lease renewal, shares no queue and no connection with the others."""
         data = None if body is None else orjson.dumps(body)
         headers = {"Content-Type": content_type, "Accept": accept}
-        if (
-            compressed
-        ):  # Otherwise a list comes in one TLS record for each object, which costs both sides more.
+        # Uncompressed, a list comes in one TLS record for each object, which costs both sides more.
+        if compressed:
             headers["Accept-Encoding"] = "gzip"
         limit = aiohttp.ClientTimeout(total=timeout)
         tries_left = _THROTTLED_TRIES

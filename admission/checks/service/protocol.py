@@ -110,13 +110,13 @@ def callback_result(ticket: Ticket, reply: Reply, workload: Workload | None) -> 
         return "Stale"
     if state is None or (status.attempt, state.version) < (ticket.attempt, ticket.version):
         return "Early"  # The leader sent the request before its status write was stored.
-    same_request = state.version == ticket.version and ticket.since in ("", _since(state))
     if reply.state in ("Retry", "Rejected"):
         if state.state == reply.state:
             return "Duplicate"
         return "Stale" if state.state == "Rejected" else "Applied"
     if state.version == ticket.version and state.state == "Pending" and _is_later(ticket, state):
         return "Early"  # The stored request is a deposed leader's, and will be overwritten.
+    same_request = state.version == ticket.version and ticket.since in ("", _since(state))
     current = same_request and state.state == ticket.state
     if current and (reply.state == "Ready" or (state.state == "Pending" and reply.message != state.message)):
         return "Applied"
