@@ -14,6 +14,12 @@ spec:
   matchConditions:
     - name: not-muster
       expression: request.userInfo.username != "system:serviceaccount:muster-system:muster"
+    # The Job controller takes its finalizer off every pod, and validations cost more than conditions.
+    - name: more-than-finalizers
+      expression: >-
+        request.?subResource.orValue("") == "resize" || object.spec != oldObject.spec ||
+        object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+        object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
   validations:
     - expression: >-
         object.metadata.?labels["muster.dev/workload"] == oldObject.metadata.?labels["muster.dev/workload"] &&

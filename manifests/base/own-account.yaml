@@ -109,10 +109,13 @@ spec:
       expression: >-
         request.userInfo.username in
         ["system:serviceaccount:muster-system:muster", "system:serviceaccount:muster-system:muster-extender"]
+    # As a validation, this would have the API server convert both pods three more times for each gate lifted.
+    - name: changes-an-image
+      expression: >-
+        object.spec.containers.map(c, c.image) != oldObject.spec.containers.map(c, c.image) ||
+        object.spec.?initContainers.orValue([]).map(c, c.image) != oldObject.spec.?initContainers.orValue([]).map(c, c.image)
   validations:
-    - expression: >-
-        object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) &&
-        object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image)
+    - expression: "false"
       message: Muster may not change the image of a pod
       reason: Forbidden
 ---
