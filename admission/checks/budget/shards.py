@@ -60,13 +60,12 @@ class Shards:
     def note_stored(self, record: UsageRecordSpec, meters: Container[str]) -> None:
         self.closed = {uid: each for uid, each in self.closed.items() if each is not record or uid in meters}
 
-    def add_record(self, cluster_queue: str, namespace: str) -> UsageRecordSpec:
+    def next_record(self, cluster_queue: str, namespace: str) -> UsageRecordSpec:
         number = max((record.shard + 1 for record in self.records), default=0)
         record = UsageRecordSpec(cluster_queue, namespace, settled_before=0.0, shard=number)
         if self.records:
             record.pods_since = self.records[0].pods_since
             record.prices = {budget: list(history) for budget, history in self.records[0].prices.items()}
-        self.records.append(record)
         return record
 
 
@@ -86,8 +85,7 @@ class Accounts:
         return account
 
     def add_shard(self, cluster_queue: str, namespace: str) -> UsageRecordSpec:
-        record = self.shards[cluster_queue, namespace].add_record(cluster_queue, namespace)
-        self.records[Account.of(record)] = record
+        self.add(record := self.shards[cluster_queue, namespace].next_record(cluster_queue, namespace))
         return record
 
     def assign(self, uid: str, account: Account) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from admission.checks.budget import ledger, prices
 from admission.checks.budget.report import usage_rows
-from admission.checks.budget.shards import JOBS_PER_SHARD, Shards
+from admission.checks.budget.shards import JOBS_PER_SHARD, Accounts
 from admission.checks.budget.store import name_of, take_pages
 from kube.api.budget import JobUsage
 from kube.api.meta import Time
@@ -12,8 +12,8 @@ from tests.admission.checks.test_ledger import ALWAYS, budget, run
 
 
 def two_shards():
-    shards = Shards()
-    return shards, shards.add_record("q", "ns"), shards.add_record("q", "ns")
+    accounts = Accounts()
+    return accounts.shards["q", "ns"], accounts.add_shard("q", "ns"), accounts.add_shard("q", "ns")
 
 
 def test_a_job_goes_to_its_earlier_usage_or_else_to_the_first_shard_that_is_not_full():
@@ -45,11 +45,11 @@ def test_a_job_that_is_kept_out_of_the_pages_is_still_known_to_have_started():
 
 
 def test_a_new_shard_has_the_history_of_prices():
-    shards = Shards()
-    first = shards.add_record("q", "ns")
+    accounts = Accounts()
+    shards, first = accounts.shards["q", "ns"], accounts.add_shard("q", "ns")
     prices.note_prices(first, budget(h100=3600), 0)
     prices.note_prices(first, budget(h100=7200), 100)
-    second = shards.add_record("q", "ns")
+    second = accounts.add_shard("q", "ns")
     run(second, 90, 110, gpus=1)
     assert usage_rows(shards.records, [], ALWAYS, 200, budget(h100=7200))[0]["spent"] == pytest.approx(30)
 
