@@ -4,6 +4,8 @@ Callers retry, since only they know what is safe to repeat.
 """
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -34,6 +36,8 @@ _PAGE_SIZE = 2000
 _FIRST_PAGE_SIZE = 100
 """Beside an older etcd, the first page is decoded from etcd, and only the others come from the cache."""
 _THROTTLED_TRIES = 4
+_STARTING_SECONDS = 30.0
+"""For so long after it gave no response, an API server may be starting. It then knows no roles yet."""
 _WATCH_SECONDS = 80
 _BATCH_SECONDS = 0.03
 _BATCH_BYTES = 128 * 1024
@@ -52,11 +56,12 @@ class ListOptions(TypedDict, total=False):
 class ApiError(Exception):
     """`status` is the HTTP status, or 0 when there was no response."""
 
-    def __init__(self, status: int, message: str, reason: str = "") -> None:
+    def __init__(self, status: int, message: str, reason: str = "", *, starting: bool = False) -> None:
         super().__init__(message)
         self.status = status
         self.message = message
         self.reason = reason
+        self._starting = starting
 
     @property
     def outcome_unknown(self) -> bool:
@@ -65,7 +70,8 @@ class ApiError(Exception):
 
     @property
     def transient(self) -> bool:
-        return self.outcome_unknown or self.status == 429
+        """The same call may succeed later. After a 401 it is sent with a fresh token."""
+        return self.outcome_unknown or self.status in (401, 429) or (self.status == 403 and self._starting)
 
 
 class Client:
@@ -79,6 +85,7 @@ class Client:
         self._session, self._urgent_session = session, urgent_session
         self._credentials = credentials
         self._in_flight = asyncio.Semaphore(concurrency)
+        self._unanswered_at = -math.inf
         self.namespace = credentials.namespace
         """The namespace of the kubeconfig's context."""
         self.headers: dict[str, str] = dict(IMPERSONATION.get({}))
@@ -267,7 +274,7 @@ class Client:
             tries_left -= 1
             # A throttled call was not carried out, so it alone is always safe to repeat.
             if response.status != 429 or urgent or not tries_left or "Retry-After" not in response.headers:
-                raise _error(response.status, payload)
+                raise self._error(response.status, payload)
             await asyncio.sleep(1)
 
     async def text(self, path: str) -> str:
@@ -275,7 +282,7 @@ class Client:
         async with self._call("GET", path, None, None, {}, aiohttp.ClientTimeout(total=30)) as response:
             payload = await response.read()
         if response.status >= 300:
-            raise _error(response.status, payload)
+            raise self._error(response.status, payload)
         return payload.decode(errors="replace")
 
     async def watch(
@@ -302,7 +309,7 @@ class Client:
         limit = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30, sock_connect=10, sock_read=90)
         async with self._call("GET", resource.path(namespace), None, query, headers, limit) as response:
             if response.status != 200:
-                raise _error(response.status, await response.read())
+                raise self._error(response.status, await response.read())
             unfinished, decoder = b"", event_decoder(resource)
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
@@ -347,8 +354,17 @@ class Client:
                     credentials.expire()
                 yield response
         except (aiohttp.ClientError, OSError) as error:
-            cause = str(error) or type(error).__name__
+            self._unanswered_at, cause = time.monotonic(), str(error) or type(error).__name__
             raise ApiError(0, f"no answer from the API server at {credentials.server}: {cause}") from error
+
+    def _error(self, status: int, payload: bytes) -> ApiError:
+        try:
+            body = orjson.loads(payload)
+            message, reason = body["message"], body.get("reason", "")
+        except (orjson.JSONDecodeError, KeyError, TypeError):
+            message, reason = f"HTTP {status}: {payload[:200].decode(errors='replace').strip()}", ""
+        starting = time.monotonic() - self._unanswered_at < _STARTING_SECONDS
+        return ApiError(status, message, reason, starting=starting)
 
 
 @asynccontextmanager
@@ -402,11 +418,3 @@ def _parse(payload: bytes, decoder: Decoder) -> Json:
     except (ValueError, msgspec.DecodeError) as error:
         raise ApiError(0, f"the API server's answer is not JSON: {error}") from error
     return parsed
-
-
-def _error(status: int, payload: bytes) -> ApiError:
-    try:
-        body = orjson.loads(payload)
-        return ApiError(status, body["message"], body.get("reason", ""))
-    except (orjson.JSONDecodeError, KeyError, TypeError):
-        return ApiError(status, f"HTTP {status}: {payload[:200].decode(errors='replace').strip()}")

@@ -100,7 +100,7 @@ class UsageStore:
         try:
             await self._put(LocalUsageRecord.resource, record, snapshot)
         except ApiError as error:
-            if error.status not in (403, 404):  # The namespace is being deleted, or is gone.
+            if error.transient or error.status not in (403, 404):  # Else the namespace is going or gone.
                 raise
 
     async def delete_pages_before(self, record: UsageRecordSpec, oldest: date) -> None:
