@@ -38,6 +38,17 @@ def test_commands_read_a_live_cluster_and_a_snapshot(cluster, tmp_path):
     assert completed.split() == ["job/a", "job/b", ":4"]
 
 
+def test_a_job_is_explained_while_the_sidecar_is_down(cluster):
+    two_jobs(cluster)
+    tenant, with_sidecar = add_tenant(cluster), explain(cluster, "job/b")
+    with cluster.sandbox.down("admission"):
+        listed, recorded = explain(cluster, "job/b"), explain(cluster, "job/b", *tenant, "--timeout", "1")
+    assert listed["advice"] and listed["advice"] == with_sidecar["advice"]
+    assert listed["reason"] == recorded["reason"] == "TopologyPlacementFailed"
+    assert not recorded.get("advice") and "the sidecar did not answer" in recorded["notes"][-1]
+    assert not cluster.list("ClusterExplanationRequest") and not cluster.list("ExplanationRequest")
+
+
 def test_hold_and_resume_use_the_callers_own_rights(cluster):
     two_jobs(cluster)
     tenant = add_tenant(cluster)
