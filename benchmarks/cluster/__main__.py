@@ -133,6 +133,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--waiting", type=int, default=400, help="gangs that wait for nodes")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--dir", type=Path, help="keep each part's sandbox, with its logs, here")
+    parser.add_argument("--binaries", type=Path, help="a folder with another etcd and the kube-* programs")
     parser.add_argument("--kueue", type=Path, help="Kueue's manager binary")
     parser.add_argument(
         "--kueue-manifests",
@@ -159,9 +160,13 @@ def main() -> None:
     options = parse_options()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every restart compiles Muster anew.
     sys.stdout.reconfigure(line_buffering=True)
+    arguments = ["--binaries", options.binaries] if options.binaries else []
     for name in options.parts or PARTS:
         print(f"{name}, {options.nodes} nodes: {PARTS[name].__doc__}")
-        with tempfile.TemporaryDirectory() as scratch, Sandbox(Path(options.dir or scratch, name)) as sandbox:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            Sandbox(Path(options.dir or scratch, name), *arguments) as sandbox,
+        ):
             stage = Stage(sandbox)
             stage.grow_to(options.nodes)
             muster = Muster(stage)
