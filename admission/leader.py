@@ -125,9 +125,11 @@ async def lead(process: ProcessContext) -> None:
                 config.apply()
                 loop.submit(engine.mark_synced)
 
-            queues = workloads.queue, jobs.queue, budgets.queue, queue_status.statuses, queue_status.objects
+            queues = workloads.queue, jobs.queue, budgets.queue
             for controller in (loop, capacity, *queues, config, adoption, explainer, jobs.real_pods):
                 tasks.create_task(controller.run())
+            for writes in (queue_status.statuses, queue_status.counts, queue_status.objects):
+                tasks.create_task(writes.run())
             tasks.create_task(ComputeDomainController(handle).run())
             tasks.create_task(IdleController(handle, watches, queue_status, settings.prometheus).run())
             tasks.create_task(calendar.queue.run())

@@ -1,5 +1,6 @@
 """Writes the engine's output other than Workloads: queue status, PolicyVersions and NodeQuarantines."""
 
+import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
@@ -12,9 +13,16 @@ from admission.policy.effects import Quarantine
 from admission.policy.versions.rollout import PolicyWrite
 from kube.api.meta import Condition, ObjectMeta, encode
 from kube.api.quarantine import NodeQuarantine, NodeQuarantineSpec
-from kube.api.queues import ClusterQueue, CohortStatus, QueueStatus
+from kube.api.queues import ClusterQueue, Cohort, CohortStatus, LocalQueue, QueueStatus
 from kube.runtime.client import ApiError, Client
 from kube.runtime.write_throttle import WriteThrottle
+
+_COUNT_WRITES_PER_SECOND = 20
+"""For all queues together. A burst of jobs in many queues would otherwise cost two more writes for each."""
+
+_Subject = tuple[str, str]
+_Queue = ClusterQueue | LocalQueue | Cohort
+_Status = QueueStatus | CohortStatus
 
 
 class QueueStatusController:
@@ -28,10 +36,11 @@ class QueueStatusController:
     ) -> None:
         self._client, self._loop, self._config, self._delay = client, loop, config, status_delay
         self._scheduler = loop.engine.scheduler
-        self._throttle = throttle
-        self._outdated_since: dict[tuple[str, str], float] = {}
         self._pending: deque[PolicyWrite] = deque()
-        self.statuses: WorkQueue[tuple[str, str]] = WorkQueue("queue-status", self._write_status)
+        self.statuses: WorkQueue[_Subject] = WorkQueue("queue-status", self._reconcile)
+        self.counts: WorkQueue[_Subject] = WorkQueue(
+            "queue-counts", self._write_counts, workers=1, lazy_workers=1, throttle=throttle
+        )
         self.objects: WorkQueue[None] = WorkQueue("policy", self._write_objects)
         self.more_conditions: Callable[[ClusterQueue], list[Condition]] = lambda _: []
         """Those that another controller, and not the engine, decides."""
@@ -52,24 +61,32 @@ class QueueStatusController:
         self._pending.append(PolicyWrite("create", NodeQuarantine.resource, "", effect.node, body))
         self.objects.add(None)
 
-    async def _write_status(self, subject: tuple[str, str]) -> None:
+    async def _reconcile(self, subject: _Subject) -> None:
+        if change := await self._change_of(subject):
+            stored, status = change
+            if _only_counts_differ(status, stored.status):
+                self.counts.add_lazily(subject, 0)
+            else:
+                await self._write_status(stored, status)
+
+    async def _write_counts(self, subject: _Subject) -> None:
+        if change := await self._change_of(subject):
+            await self._write_status(*change)
+            await asyncio.sleep(1 / _COUNT_WRITES_PER_SECOND)
+
+    async def _change_of(self, subject: _Subject) -> tuple[_Queue, _Status] | None:
+        """The stored object and its new status, if that differs."""
         kind, key = subject
         await self._loop.flush()
-        outdated_since = self._outdated_since.pop(subject, time.monotonic())
         if (stored := self._config.informers[kind].items.get(key)) is None:
-            return
+            return None
         status_of: Any = self._scheduler.cohort_status if kind == "cohorts" else self._scheduler.queue_status
         status = status_of(key, time.time())
         if isinstance(stored, ClusterQueue):
             status.conditions += self.more_conditions(stored)
-        if status is None or status == stored.status:
-            return
-        if self._throttle.delay(time.monotonic() - outdated_since) and _only_counts_differ(
-            status, stored.status
-        ):
-            self._outdated_since[subject] = outdated_since
-            self.statuses.add_lazily(subject, self._delay)
-            return
+        return None if status == stored.status else (stored, status)
+
+    async def _write_status(self, stored: _Queue, status: _Status) -> None:
         metadata = stored.metadata
         body = encode(stored) | {"status": encode(status)}
         body["metadata"] = {
@@ -78,7 +95,7 @@ class QueueStatusController:
             "resourceVersion": metadata.resource_version,
         }
         try:
-            await self._client.replace(stored.resource, body, "status")
+            await self._client.replace(stored.resource, body, "status", metadata_only=True)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -102,7 +119,7 @@ class QueueStatusController:
             self._pending.popleft()
 
 
-def _only_counts_differ(new: QueueStatus | CohortStatus, old: QueueStatus | CohortStatus) -> bool:
+def _only_counts_differ(new: _Status, old: _Status) -> bool:
     """A queue's limits rest on its history after a restart, so that never waits."""
     if isinstance(new, QueueStatus) and isinstance(old, QueueStatus):
         return (new.conditions, new.history) == (old.conditions, old.history)

@@ -1,13 +1,9 @@
 """The sidecar against a real API server whose responses to writes get lost after the write was stored."""
 
-import asyncio
 import itertools
 
-import pytest
-
-from admission.process import SidecarOptions, connect_and_run
-from admission.settings import AdmissionSettings
 from kube.runtime.client import ApiError, Client
+from tests.e2e.admission.own_sidecar import with_own_sidecar
 from tests.e2e.admission.steps import set_active, wait_restarted
 from tests.harness.builders import job
 
@@ -27,13 +23,7 @@ def submit_evict_and_finish(cluster):
     assert len(cluster.list("Workload")) == 2 and len(cluster.list("Reservation")) == 1
 
 
-@pytest.fixture
-def without_sidecar(cluster):
-    with cluster.sandbox.down("admission"):
-        yield cluster.sandbox
-
-
-async def test_every_other_write_commits_and_then_times_out(cluster, without_sidecar, monkeypatch, tmp_path):
+async def test_every_other_write_commits_and_then_times_out(cluster, monkeypatch, tmp_path):
     request, counters, lost = Client.request, {}, set()
 
     async def losing_responses(self, method, path, *arguments, **options):
@@ -45,21 +35,5 @@ async def test_every_other_write_commits_and_then_times_out(cluster, without_sid
         return response
 
     monkeypatch.setattr(Client, "request", losing_responses)
-    port = without_sidecar.port
-    options = SidecarOptions(
-        kubeconfig=without_sidecar.dir / "pki/admission.kubeconfig",
-        namespace="muster-system",
-        identity="muster",
-        extender=f"http://127.0.0.1:{port('extender')}",
-        webhook_listen=("127.0.0.1", port("admission-webhook")),
-        health_listen=("127.0.0.1", port("admission-health")),
-        audit_dir=tmp_path,
-        extender_health="",
-        cert_dir=None,
-        tls_dir=None,
-    )
-    async with asyncio.TaskGroup() as tasks:
-        sidecar = tasks.create_task(connect_and_run(options, AdmissionSettings()))
-        await asyncio.to_thread(submit_evict_and_finish, cluster)
-        sidecar.cancel()
+    await with_own_sidecar(cluster, tmp_path, submit_evict_and_finish)
     assert lost >= {("POST", "workloads"), ("PUT", "workloads"), ("PATCH", "workloads"), ("PATCH", "jobs")}
