@@ -5,7 +5,7 @@ A queued job that the sidecar explains needs neither the policy nor the solvers,
 
 from admission.policy.explain.names import first_waiting, workloads_named
 from kube.api.explanation import Explanation, ExplanationRequest, ExplanationRequestSpec, State, UnqueuedGang
-from kube.api.meta import ObjectMeta
+from kube.api.meta import ObjectMeta, decode
 from kube.api.workload import Workload
 from kube.resources import PODS, Json, Resource
 from kube.runtime.client import ApiError, Client
@@ -45,17 +45,29 @@ def _recorded(subject: Workload | UnqueuedGang, namespace: str) -> Explanation:
 
 
 async def _find_subject(client: Client, namespace: str, wanted: str) -> Workload | UnqueuedGang | Explanation:
-    workloads = await client.list_objects(Workload, namespace)
-    if found := workloads_named(workloads, wanted):
+    if found := workloads_named(await _namesakes(client, namespace, wanted.rpartition("/")[2]), wanted):
         return first_waiting(found)
     from muster.inspect.explain.subjects import NamespaceObjects, find_subject
 
+    workloads = await client.list_objects(Workload, namespace)
     groups = [
         raw for kind in await pod_group_kinds(client) for raw in await _visible(client, kind, namespace)
     ]
     return find_subject(
         NamespaceObjects(namespace, workloads, groups, await client.list(PODS, namespace)), wanted
     )
+
+
+async def _namesakes(client: Client, namespace: str, name: str) -> list[Workload]:
+    """The Workloads that have this name, or whose owner has. Decoding a whole backlog would be slow."""
+    return [
+        decode(raw, Workload)
+        async for page in client.pages(Workload.resource, namespace)
+        for raw in page["items"]
+        if any(
+            each["name"] == name for each in (raw["metadata"], *raw["metadata"].get("ownerReferences", ()))
+        )
+    ]
 
 
 async def _visible(client: Client, kind: Resource, namespace: str) -> list[Json]:
