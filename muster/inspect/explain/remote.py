@@ -45,11 +45,12 @@ def _recorded(subject: Workload | UnqueuedGang, namespace: str) -> Explanation:
 
 
 async def _find_subject(client: Client, namespace: str, wanted: str) -> Workload | UnqueuedGang | Explanation:
-    if found := workloads_named(await _namesakes(client, namespace, wanted.rpartition("/")[2]), wanted):
+    listed = await client.list(Workload.resource, namespace)
+    if found := workloads_named(_namesakes(listed, wanted.rpartition("/")[2]), wanted):
         return first_waiting(found)
     from muster.inspect.explain.subjects import NamespaceObjects, find_subject
 
-    workloads = await client.list_objects(Workload, namespace)
+    workloads = [decode(raw, Workload) for raw in listed]
     groups = [
         raw for kind in await pod_group_kinds(client) for raw in await _visible(client, kind, namespace)
     ]
@@ -58,12 +59,11 @@ async def _find_subject(client: Client, namespace: str, wanted: str) -> Workload
     )
 
 
-async def _namesakes(client: Client, namespace: str, name: str) -> list[Workload]:
+def _namesakes(listed: list[Json], name: str) -> list[Workload]:
     """The Workloads that have this name, or whose owner has. Decoding a whole backlog would be slow."""
     return [
         decode(raw, Workload)
-        async for page in client.pages(Workload.resource, namespace)
-        for raw in page["items"]
+        for raw in listed
         if any(
             each["name"] == name for each in (raw["metadata"], *raw["metadata"].get("ownerReferences", ()))
         )
