@@ -39,8 +39,12 @@ class QueueStatusController:
         self._pending: deque[PolicyWrite] = deque()
         self.statuses: WorkQueue[_Subject] = WorkQueue("queue-status", self._reconcile)
         self.counts: WorkQueue[_Subject] = WorkQueue(
-            "queue-counts", self._write_counts, workers=1, lazy_workers=1, throttle=throttle
+            "queue-counts", self._give_turn, lazy_workers=1, throttle=throttle
         )
+        self._turns: set[_Subject] = set()
+        """The queues whose counts may be written now."""
+        self._replaced: dict[_Subject, str] = {}
+        """The resourceVersion that was last written over. The watch is behind while it shows that one."""
         self.objects: WorkQueue[None] = WorkQueue("policy", self._write_objects)
         self.more_conditions: Callable[[ClusterQueue], list[Condition]] = lambda _: []
         """Those that another controller, and not the engine, decides."""
@@ -61,32 +65,35 @@ class QueueStatusController:
         self._pending.append(PolicyWrite("create", NodeQuarantine.resource, "", effect.node, body))
         self.objects.add(None)
 
+    async def _give_turn(self, subject: _Subject) -> None:
+        self._turns.add(subject)
+        self.statuses.add(subject)
+        await asyncio.sleep(1 / _COUNT_WRITES_PER_SECOND)
+
     async def _reconcile(self, subject: _Subject) -> None:
-        if change := await self._change_of(subject):
-            stored, status = change
-            if _only_counts_differ(status, stored.status):
-                self.counts.add_lazily(subject, 0)
-            else:
-                await self._write_status(stored, status)
-
-    async def _write_counts(self, subject: _Subject) -> None:
-        if change := await self._change_of(subject):
-            await self._write_status(*change)
-            await asyncio.sleep(1 / _COUNT_WRITES_PER_SECOND)
-
-    async def _change_of(self, subject: _Subject) -> tuple[_Queue, _Status] | None:
-        """The stored object and its new status, if that differs."""
         kind, key = subject
         await self._loop.flush()
-        if (stored := self._config.informers[kind].items.get(key)) is None:
-            return None
+        stored = self._config.informers[kind].items.get(key)
+        if stored and stored.metadata.resource_version == self._replaced.get(subject):
+            self.statuses.add_lazily(subject, self._delay)
+            return
+        self._replaced.pop(subject, None)
+        has_turn = subject in self._turns
+        self._turns.discard(subject)
+        if stored is None:
+            return
         status_of: Any = self._scheduler.cohort_status if kind == "cohorts" else self._scheduler.queue_status
         status = status_of(key, time.time())
         if isinstance(stored, ClusterQueue):
             status.conditions += self.more_conditions(stored)
-        return None if status == stored.status else (stored, status)
+        if status == stored.status:
+            return
+        if has_turn or not _only_counts_differ(status, stored.status):
+            await self._write_status(subject, stored, status)
+        else:
+            self.counts.add_lazily(subject, 0)
 
-    async def _write_status(self, stored: _Queue, status: _Status) -> None:
+    async def _write_status(self, subject: _Subject, stored: _Queue, status: _Status) -> None:
         metadata = stored.metadata
         body = encode(stored) | {"status": encode(status)}
         body["metadata"] = {
@@ -95,10 +102,13 @@ class QueueStatusController:
             "resourceVersion": metadata.resource_version,
         }
         try:
-            await self._client.replace(stored.resource, body, "status", metadata_only=True)
+            written = await self._client.replace(stored.resource, body, "status", metadata_only=True)
         except ApiError as error:
             if error.status != 404:
                 raise
+            return
+        if written["metadata"]["resourceVersion"] != metadata.resource_version:
+            self._replaced[subject] = metadata.resource_version
 
     async def _write_objects(self, _: None) -> None:
         while self._pending:
