@@ -144,10 +144,17 @@ class Sandbox:
 
 
 def is_running(pid):
-    """False for a zombie too: in a container there may be nobody to reap it."""
+    """False for a zombie too: in a container there may be nobody to reap it.
+
+    A process shows as one once its main thread has ended, but keeps its ports until the last thread has.
+    """
     stat = Path(f"/proc/{pid}/stat")
     try:
         os.kill(pid, 0)
-        return not stat.exists() or stat.read_text().rpartition(")")[2].split()[0] != "Z"
+        if not stat.exists():
+            return True
+        fields = stat.read_text().rpartition(")")[2].split()
+        state, threads = fields[0], int(fields[17])
+        return state != "Z" or threads > 1
     except (ProcessLookupError, FileNotFoundError):
         return False
