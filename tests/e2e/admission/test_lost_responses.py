@@ -11,7 +11,6 @@ from tests.harness.builders import job
 def submit_evict_and_finish(cluster):
     cluster.add_nodes()
     cluster.add_queue(gpus=2)
-    cluster.sandbox.wait_ready("admission")
     cluster.create(job("train", pods=2, queue="main", spec={"backoffLimit": 0}))
     cluster.wait_running(2, job="train")
     cluster.create(job("next", pods=2, queue="main", runtime=0.1))

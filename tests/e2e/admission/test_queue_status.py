@@ -18,7 +18,6 @@ def hold_a_queue_while_counts_wait(cluster):
 
     cluster.add_nodes()
     cluster.add_queue(gpus=1)
-    cluster.sandbox.wait_ready("admission")
     cluster.wait(lambda: all(is_true(each, "Active") for each in queues()))
     cluster.create(job("large", pods=2, queue="main"))
     cluster.wait(lambda: cluster.workload("large")["status"]["conditions"])
@@ -48,7 +47,6 @@ async def test_a_count_that_is_undone_while_the_watch_is_behind_is_not_left(clus
             return cluster.get(kind, name)["status"].get("pendingWorkloads", 0)
 
         cluster.add_queue(gpus=1)
-        cluster.sandbox.wait_ready("admission")
         cluster.wait(lambda: is_true(cluster.get("LocalQueue", "main"), "Active"))
         cluster.stays(lambda: pending() == 0)
         is_flowing.clear()

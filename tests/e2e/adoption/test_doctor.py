@@ -1,14 +1,13 @@
 """`muster doctor` on a real API server, and the sidecar with a certificate from a folder."""
 
-import asyncio
 import base64
 import json
 from contextlib import contextmanager
+from functools import partial
 
-from admission.process import SidecarOptions, connect_and_run
-from admission.settings import AdmissionSettings
 from muster.sandbox.pki import write_certificates
 from muster.shipped import CONFIG
+from tests.e2e.admission.own_sidecar import with_own_sidecar
 from tests.e2e.admission.steps import core
 from tests.harness.api import ApiError
 from tests.harness.builders import RACK, job
@@ -90,24 +89,7 @@ def serve_and_rotate(cluster, folder):
 
 
 async def test_a_certificate_from_a_folder_is_served_and_followed_when_it_changes(cluster, tmp_path):
-    sandbox, folder = cluster.sandbox, tmp_path / "certificate"
+    folder = tmp_path / "certificate"
     write_certificates(folder)
-    options = SidecarOptions(
-        kubeconfig=sandbox.dir / "pki/admission.kubeconfig",
-        namespace="muster-system",
-        identity="muster",
-        extender=f"http://127.0.0.1:{sandbox.port('extender')}",
-        webhook_listen=("127.0.0.1", sandbox.port("admission-webhook")),
-        health_listen=("127.0.0.1", sandbox.port("admission-health")),
-        audit_dir=tmp_path,
-        extender_health="",
-        cert_dir=folder,
-        tls_dir=None,
-    )
-    with sandbox.down("admission"):
-        async with asyncio.TaskGroup() as tasks:
-            sidecar = tasks.create_task(connect_and_run(options, AdmissionSettings()))
-            await asyncio.to_thread(sandbox.wait_ready, "admission")
-            await asyncio.to_thread(serve_and_rotate, cluster, folder)
-            sidecar.cancel()
+    await with_own_sidecar(cluster, tmp_path, partial(serve_and_rotate, folder=folder), cert_dir=folder)
     wait_held_back(cluster)
