@@ -155,6 +155,6 @@ class FakeKubelets:
                 backoff.reset()
             except ApiError as error:
                 # Any other refusal means that the object is gone or has changed, which its watch will tell.
-                if error.transient or error.status in (401, 403):
+                if error.transient or error.status == 403:
                     await backoff.pause()
                     self._writes.put_nowait(write)
